@@ -1,0 +1,9 @@
+"""What hingebox raises and warns when the input, not the program, is at fault."""
+
+
+class HingeboxError(ValueError):
+    """Bad input. The message names the file or value, and the mend."""
+
+
+class HingeboxWarning(UserWarning):
+    """Something was set aside or assumed, and the work went on."""

@@ -1,0 +1,1 @@
+"""Detection methods: each is a feature map, a loss and a search."""

@@ -1,0 +1,1 @@
+"""Mixtures of star models: the `parts`, `rigid` and `truncation` methods."""

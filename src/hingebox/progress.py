@@ -1,0 +1,14 @@
+"""How long jobs tell their caller what they are doing."""
+
+
+class Progress:
+    """Receives reports and ignores them; subclass it to show them."""
+
+    def expect(self, steps: float) -> None:
+        """About this many more steps lie ahead than were announced so far."""
+
+    def advance(self, activity: str, steps: float = 1) -> None:
+        """Some steps of ``activity`` are done."""
+
+    def note(self, message: str) -> None:
+        """A choice or finding that the user should read."""

@@ -1,0 +1,1 @@
+"""From a dataset to a detector: held-out images, choices and the final fit."""
