@@ -1,0 +1,116 @@
+"""What all stores of constraint vectors share: a pool of bounded size, and the explicit weights."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from hingebox.jit import inline, kernel
+from hingebox.svm import ascent
+from hingebox.svm.blocks import Array, Layout
+
+
+class Limits(NamedTuple):
+    """The bounded weights. ``excess`` is how far past its bound each would be if it were free."""
+
+    places: Array
+    lower: Array
+    upper: Array
+    excess: Array
+
+
+@inline
+def enforce(limits: Limits, weights: Array) -> None:
+    for i in range(len(limits.places)):
+        free = weights[limits.places[i]] + limits.excess[i]
+        held = min(max(free, limits.lower[i]), limits.upper[i])
+        weights[limits.places[i]], limits.excess[i] = held, free - held
+
+
+class Store(ABC):
+    """Keeps the vectors of a working set end to end in ``pool``, and ``w = Σ α v / regularisation``.
+
+    ``weights`` is all that a search needs to know of ``w``, and is linear in it.
+    """
+
+    def __init__(self, layout: Layout, entry: DTypeLike, precision: DTypeLike) -> None:
+        self.pool = np.empty(0, entry)
+        self.used = 0
+        self.weights = np.zeros(layout.size, precision)
+        self.set_layout(layout)
+
+    @abstractmethod
+    def view(self, weights: Array) -> Any:
+        """The named tuple through which kernels reach the vectors; see ``ascent``."""
+
+    @abstractmethod
+    def lengths(self, batch: Any) -> Array:
+        """How many entries of the pool each constraint of a batch takes."""
+
+    @abstractmethod
+    def write(self, batch: Any, first: int, rows: Array) -> None:
+        """Put the vectors of a batch, from ``first`` on, where ``rows`` say."""
+
+    def prepare(self, rows: Array) -> None:
+        """Make the view ready for these rows."""
+        raise NotImplementedError
+
+    def set_layout(self, layout: Layout) -> None:
+        """Take new regularisation and bounds, and start again from no constraints."""
+        self.layout = layout
+        regularisation = layout.spread("regularisation")
+        self.inverse = (1 / regularisation).astype(self.weights.dtype)
+        self.penalty = np.where(np.isinf(regularisation), 0, regularisation)
+        lower, upper = layout.spread("lower"), layout.spread("upper")
+        index = np.flatnonzero(np.isfinite(lower) | np.isfinite(upper))
+        self.limits = Limits(index, lower[index], upper[index], np.zeros(len(index)))
+        self.reset()
+
+    def reset(self) -> None:
+        index, lower, upper, excess = self.limits
+        self.weights[:] = 0
+        self.weights[index] = np.clip(0, lower, upper)
+        excess[:] = -self.weights[index]
+
+    def push(self, rows: Array, chosen: Array, steps: Array) -> None:
+        """``w += Σ steps[i] v[chosen[i]]``."""
+        view = self.view(self.weights)
+        for first in range(0, len(chosen), 4096):
+            ascent.push(view, rows, chosen[first : first + 4096], steps[first : first + 4096])
+
+    def regulariser(self, weights: Array) -> float:
+        """``½‖w‖²``, with each block's factor."""
+        return 0.5 * float(np.einsum("i,i,i", self.penalty, weights, weights))
+
+    def conjugate(self) -> float:
+        """What the dual objective subtracts from ``Σ α·margin``."""
+        index, _, _, excess = self.limits
+        return self.regulariser(self.weights) + float((self.penalty[index] * self.weights[index]) @ excess)
+
+    def reserve(self, entries: int) -> None:
+        """Have room for this many entries. Pages of an empty pool cost nothing until they are written."""
+        if entries > len(self.pool):
+            if self.used:
+                self.pool.resize(entries, refcheck=False)  # in place where the system can
+            else:
+                self.pool = np.empty(entries, self.pool.dtype)
+
+    def compact(self, rows: Array) -> None:
+        """Slide the vectors of ``rows`` together, over those of dropped constraints."""
+        order = np.argsort(rows["start"], kind="stable")
+        self.used = _slide(self.pool.view(np.uint16), self.pool.itemsize // 2, rows, order)
+
+
+@kernel
+def _slide(pool: Array, unit: int, rows: Array, order: Array) -> int:
+    used = 0
+    for row in order:
+        start, length = rows[row]["start"], rows[row]["length"]
+        if start != used:
+            source, target = pool[start * unit : (start + length) * unit], pool[used * unit :]
+            for at in range(len(source)):
+                target[at] = source[at]
+            rows[row]["start"] = used
+        used += length
+    return used

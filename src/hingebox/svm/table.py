@@ -1,0 +1,129 @@
+"""The table of constraints: one record for each, sorted by the key of its slack."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hingebox.jit import inline, kernel
+from hingebox.svm.blocks import Array
+
+ROW = np.dtype(
+    [
+        ("key", np.int64),
+        ("cost", np.float64),
+        ("margin", np.float64),
+        ("alpha", np.float64),  # the dual variable
+        ("violation", np.float64),  # margin − w·v when last looked at; NaN before that
+        ("start", np.int64),  # where the store keeps the vector
+        ("length", np.int32),
+        ("offset", np.int32),  # dense vectors: where in w they start
+        ("scale", np.float32),  # dense vectors: what one stored unit is worth
+        ("idle", np.int16),  # how many prunings in a row found it unused
+        ("awake", np.bool_),  # false once shrinking has set it aside
+        ("kept", np.bool_),  # false to have the next merge drop it
+    ],
+    align=True,
+)
+
+
+class Table(NamedTuple):
+    """Block ``b``, the constraints that share a slack, is ``rows[edges[b]:edges[b + 1]]``.
+
+    Its square matrix of inner products starts at ``gram[squares[b]]``, and is NaN until needed.
+    """
+
+    rows: Array
+    edges: Array
+    squares: Array
+    gram: Array
+
+
+def empty_table() -> Table:
+    return Table(np.empty(0, ROW), np.zeros(1, np.int64), np.zeros(1, np.int64), np.empty(0))
+
+
+def new_rows(keys: Array, costs: Array | float, margins: Array | float) -> Array:
+    rows = np.zeros(len(keys), ROW)
+    rows["key"], rows["cost"], rows["margin"] = keys, costs, margins
+    rows["violation"] = np.nan
+    rows["awake"] = rows["kept"] = True
+    return rows
+
+
+def merged(table: Table, added: Array, pool: Array) -> Table:
+    """The kept rows of ``table`` and those of ``added`` that repeat none; ``pool`` holds their vectors."""
+    most = len(table.rows) + len(added)
+    rows, origins, edges = np.empty(most, ROW), np.empty(most, np.int64), np.empty(most + 1, np.int64)
+    order = np.argsort(added["key"], kind="stable")
+    count, blocks = _merge_rows(
+        table.rows, added, order, pool.view(np.uint8), pool.itemsize, rows, origins, edges
+    )
+    edges = edges[: blocks + 1]
+    squares = np.zeros(blocks + 1, np.int64)
+    np.cumsum(np.diff(edges) ** 2, out=squares[1:])
+    result = Table(rows[:count], edges, squares, np.full(squares[-1], np.nan))
+    _carry_products(table, result, origins)
+    return result
+
+
+@inline
+def _repeats(row: np.void, other: np.void, pool: Array, unit: int) -> bool:
+    if row["margin"] != other["margin"] or row["length"] != other["length"]:
+        return False
+    if row["offset"] != other["offset"] or row["scale"] != other["scale"]:
+        return False
+    for at in range(row["length"] * unit):
+        if pool[row["start"] * unit + at] != pool[other["start"] * unit + at]:
+            return False
+    return True
+
+
+@kernel
+def _merge_rows(
+    old: Array, added: Array, order: Array, pool: Array, unit: int, rows: Array, origins: Array, edges: Array
+) -> tuple[int, int]:
+    count = blocks = taken = taken_added = 0
+    while taken < len(old) or taken_added < len(added):
+        is_old = taken_added == len(added) or (
+            taken < len(old) and old[taken]["key"] <= added[order[taken_added]]["key"]
+        )
+        if is_old:
+            rows[count], origins[count] = old[taken], taken
+            taken += 1
+        else:
+            rows[count], origins[count] = added[order[taken_added]], -1
+            taken_added += 1
+        row = rows[count]
+        if not row["kept"]:
+            continue
+        if count == 0 or rows[count - 1]["key"] != row["key"]:
+            edges[blocks] = count
+            blocks += 1
+        elif not is_old:
+            row["cost"] = rows[count - 1]["cost"]
+            for earlier in range(edges[blocks - 1], count):
+                if _repeats(row, rows[earlier], pool, unit):
+                    row["kept"] = False
+        count += row["kept"]
+    edges[blocks] = count
+    return count, blocks
+
+
+@kernel
+def _carry_products(old: Table, new: Table, origins: Array) -> None:
+    was = 0
+    for block in range(len(new.edges) - 1):
+        first, size = new.edges[block], new.edges[block + 1] - new.edges[block]
+        if origins[first] < 0:
+            continue
+        while old.edges[was + 1] <= origins[first]:
+            was += 1
+        old_first, old_size = old.edges[was], old.edges[was + 1] - old.edges[was]
+        for i in range(size):
+            if origins[first + i] < 0:
+                break
+            source = old.squares[was] + (origins[first + i] - old_first) * old_size - old_first
+            for j in range(size):
+                if origins[first + j] < 0:
+                    break
+                new.gram[new.squares[block] + i * size + j] = old.gram[source + origins[first + j]]

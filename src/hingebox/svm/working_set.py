@@ -1,0 +1,233 @@
+"""The working set: cached constraints, their dual variables, and the solver's loop over them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hingebox.svm import ascent
+from hingebox.svm.blocks import Array, Layout
+from hingebox.svm.store import Store
+from hingebox.svm.table import ROW, empty_table, merged, new_rows
+
+# Pool entries that one compiled call may read: far less than a second's work, so Ctrl-C is heard.
+_CALL_ENTRIES = 1 << 26
+# Eviction frees this share of the capacity at once, since each time it must solve and compact.
+_HEADROOM = 0.25
+# Shrinking sets aside constraints further from mattering than this many mean spreads of a block.
+_REACH = 2.0
+
+
+class WorkingSet:
+    """Minimises ``½‖w‖² + Σ cᵢ ξᵢ`` over the constraints ``w·v ≥ margin − ξᵢ`` that it holds.
+
+    It stays within ``capacity`` bytes by dropping the unused constraints that are furthest from
+    mattering. Support vectors are never dropped: if they alone outgrow it, ``nbytes`` passes ``capacity``.
+    """
+
+    def __init__(self, store: Store, capacity: int = 1 << 30, seed: int = 0) -> None:
+        self.store, self.capacity = store, capacity
+        self.table = empty_table()
+        self.epochs = 0
+        self._random = np.random.default_rng(seed)
+        self._room = capacity
+        self._scratch = ascent.Scratch.sized(1)
+        self._slacks: Array | None = None
+        store.reserve(capacity // store.pool.itemsize)
+
+    def __len__(self) -> int:
+        return len(self.table.rows)
+
+    @property
+    def rows(self) -> Array:
+        """A record for each constraint, sorted by key: ``key``, ``cost``, ``margin``, ``alpha``."""
+        return self.table.rows
+
+    @property
+    def keys(self) -> Array:
+        """The slacks that have constraints, in order."""
+        return self.rows["key"][self.table.edges[:-1]]
+
+    @property
+    def weights(self) -> Array:
+        """A copy of ``w``."""
+        return self.store.weights.copy()
+
+    @property
+    def nbytes(self) -> int:
+        return self.store.used * self.store.pool.itemsize + sum(part.nbytes for part in self.table)
+
+    @property
+    def slacks(self) -> Array:
+        """``ξ`` for each of ``keys``. Reading it also brings ``rows["violation"]`` up to date."""
+        if self._slacks is None:
+            slacks, view = np.empty(len(self.table.edges) - 1), self.store.view(self.store.weights)
+            for part in self._calls(len(slacks)):
+                ascent.measure(view, self.table, part.start, part.stop, self._scratch, slacks)
+            self._slacks = slacks
+        return self._slacks
+
+    @property
+    def primal(self) -> float:
+        """The objective on the cached constraints."""
+        costs = self.rows["cost"][self.table.edges[:-1]]
+        return self.store.regulariser(self.store.weights) + float(np.einsum("i,i", costs, self.slacks))
+
+    @property
+    def dual(self) -> float:
+        """A lower bound on the optimum, whatever constraints are still to be found."""
+        return float(np.einsum("i,i", self.rows["alpha"], self.rows["margin"])) - self.store.conjugate()
+
+    @property
+    def gap(self) -> float:
+        """The relative duality gap on the cached constraints."""
+        primal = self.primal
+        return (primal - self.dual) / primal if primal > 0 else 0.0
+
+    def add(self, *batches: Any) -> None:
+        """Add batches of constraints. One that its slack already has is skipped."""
+        store, waiting = self.store, []
+        try:
+            for batch in batches:
+                rows = new_rows(np.asarray(batch.keys), batch.costs, batch.margins)
+                rows["length"] = lengths = store.lengths(batch)
+                ends, first = np.cumsum(lengths * store.pool.itemsize + ROW.itemsize), 0
+                while first < len(rows):
+                    free = self._room - self.nbytes - sum(part.nbytes for part in waiting)
+                    taken = ends[first - 1] if first else 0
+                    last = int(np.searchsorted(ends, taken + free, "right"))
+                    if last <= first:
+                        self._merge(waiting)
+                        self._make_room(int(ends[first] - taken))
+                        continue
+                    part, stops = rows[first:last], store.used + np.cumsum(lengths[first:last])
+                    part["start"] = stops - lengths[first:last]
+                    store.write(batch, first, part)
+                    store.used, first = int(stops[-1]), last
+                    waiting.append(part)
+        finally:
+            self._merge(waiting)
+
+    def drop(self, keys: ArrayLike) -> None:
+        """Remove these slacks and all their constraints. The others keep their dual variables."""
+        self._remove(np.isin(self.rows["key"], keys))
+
+    def replace(self, *batches: Any) -> None:
+        """Make these the only constraints of their slacks. Each slack's dual weight passes to the new ones."""
+        if not batches:
+            return
+        keys, held = self.keys, np.add.reduceat(self.rows["alpha"] / self.rows["cost"], self.table.edges[:-1])
+        replaced = np.concatenate([np.asarray(batch.keys, np.int64) for batch in batches])
+        self.drop(replaced)
+        self.add(*batches)
+        firsts = self.table.edges[:-1]
+        unused = np.add.reduceat(self.rows["alpha"], firsts) == 0
+        heirs = firsts[unused & np.isin(self.keys, np.intersect1d(keys, replaced))]
+        steps = np.minimum(held[np.searchsorted(keys, self.rows["key"][heirs])], 1) * self.rows["cost"][heirs]
+        self.rows["alpha"][heirs] = steps
+        self.store.push(self.rows, heirs, steps)
+        self._moved()
+
+    def prune(self, patience: int) -> None:
+        """Drop the constraints that were unused at this many calls in a row."""
+        self.rows["idle"] = np.where(self.rows["alpha"] > 0, 0, self.rows["idle"] + 1)
+        self._remove(self.rows["idle"] >= patience)
+
+    def scale_costs(self, factor: float) -> None:
+        """Multiply every cost, as when C changes. The next solve starts warm."""
+        self.rows["cost"] *= factor
+        if factor < 1:
+            self.rows["alpha"] *= factor
+            self.rebuild()
+
+    def set_layout(self, layout: Layout) -> None:
+        """Change the blocks' regularisation or bounds, and keep the constraints and dual variables."""
+        self.store.set_layout(layout)
+        self.table.gram[:] = np.nan
+        self.rebuild()
+
+    def rebuild(self) -> None:
+        """Compute ``w`` afresh from ``rows["alpha"]``."""
+        support = np.flatnonzero(self.rows["alpha"])
+        self.store.reset()
+        self.store.push(self.rows, support, self.rows["alpha"][support])
+        self._moved()
+
+    def solve(self, tol: float = 1e-3, max_epochs: int = 1000) -> bool:
+        """Ascend until ``gap ≤ tol``, and say whether that was reached. An epoch skips settled constraints."""
+        last = self.epochs + max_epochs
+        while self.gap > tol and self.epochs < last:
+            primal, dual = self.primal, self.dual
+            self.ascend(max(0.5 * tol * dual, 0.05 * (primal - dual)), last - self.epochs)
+        return self.gap <= tol
+
+    def ascend(self, enough: float, max_epochs: int) -> None:
+        """Sweep until the blocks' gaps, each taken as it is visited, sum to ``enough`` or less."""
+        self.rows["awake"] = True
+        order, reach = np.arange(len(self.table.edges) - 1), np.inf
+        try:
+            for _ in range(max_epochs):
+                self._random.shuffle(order)
+                totals = np.zeros(3)
+                for part in self._calls(len(order)):
+                    self._sweep(order[part], reach, totals)
+                self.epochs += 1
+                gap, spread, moved = totals
+                if gap <= enough:
+                    break
+                order, reach = order[order >= 0], _REACH * spread / moved
+        finally:
+            self._moved()
+
+    def _sweep(self, order: Array, reach: float, totals: Array) -> None:
+        store, edges = self.store, self.table.edges
+        while True:
+            done = ascent.sweep(store.view(store.weights), self.table, order, reach, self._scratch, totals)
+            if not len(order := order[done:]):
+                return
+            store.prepare(self.rows[edges[order[0]] : edges[order[0] + 1]])
+
+    def _calls(self, blocks: int) -> Iterator[slice]:
+        step = max(1, _CALL_ENTRIES * (len(self.table.edges) - 1) // max(self.store.used, 1))
+        return (slice(first, min(first + step, blocks)) for first in range(0, blocks, step))
+
+    def _moved(self) -> None:
+        self.rows["violation"] = np.nan
+        self._slacks = None
+
+    def _merge(self, waiting: list[Array]) -> None:
+        added = np.concatenate([np.empty(0, ROW), *waiting], dtype=ROW)
+        waiting.clear()
+        self.table = merged(self.table, added, self.store.pool)
+        self._scratch = ascent.Scratch.sized(int(np.diff(self.table.edges).max(initial=0)) + 1)
+        self._slacks = None
+
+    def _remove(self, unwanted: Array) -> None:
+        support = np.flatnonzero(unwanted & (self.rows["alpha"] > 0))
+        if len(support):
+            self.store.push(self.rows, support, -self.rows["alpha"][support])
+            self._moved()
+        self.rows["kept"] = ~unwanted
+        self._merge([])
+        if self.store.used > 2 * self.rows["length"].sum():
+            self.store.compact(self.rows)
+
+    def _make_room(self, needed: int) -> None:
+        """Free a share of the capacity, and ``needed`` bytes at least."""
+        self.store.compact(self.rows)
+        wanted = max(needed, int(_HEADROOM * self.capacity))
+        if self.nbytes + wanted > self.capacity:
+            self.solve(0.02, 30)  # only now is it known which of the newest constraints matter
+            distance = np.repeat(self.slacks, np.diff(self.table.edges)) - self.rows["violation"]
+            unused = np.flatnonzero(self.rows["alpha"] == 0)
+            unused = unused[np.argsort(-distance[unused], kind="stable")]
+            freed = np.cumsum(
+                self.rows["length"][unused].astype(int) * self.store.pool.itemsize + ROW.itemsize
+            )
+            unwanted = np.zeros(len(self), bool)
+            unwanted[unused[: np.searchsorted(freed, self.nbytes + wanted - self.capacity) + 1]] = True
+            self._remove(unwanted)
+            self.store.compact(self.rows)
+        self._room = max(self.capacity, self.nbytes + max(needed, self.nbytes // 16))
+        self.store.reserve(self._room // self.store.pool.itemsize)
