@@ -1,0 +1,150 @@
+"""A mixture of star models for each class, all scanned on one pyramid."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hingebox.boxes import Array, Boxes, area, clip
+from hingebox.features.pyramid import Pyramid, PyramidSpec
+from hingebox.jit import kernel
+from hingebox.methods.model import SizeRange
+from hingebox.methods.star.component import Component
+from hingebox.methods.star.geometry import layout_features, part_boxes, units, window_boxes
+from hingebox.methods.star.scan import COMPONENT, Scanner
+from hingebox.methods.star.state import decode, encode
+from hingebox.parallel import Executor
+
+MOST_ENLARGING_OCTAVES = 3
+"""No size range makes a cell narrower than one pixel."""
+
+
+@dataclass(frozen=True, eq=False)
+class StarModel:
+    classes: tuple[str, ...]
+    size_ranges: tuple[SizeRange, ...]
+    components: tuple[Component, ...]
+    """Those of a class are adjacent."""
+    spec: PyramidSpec
+    displacement: int | None = 4
+    """How many of its cells a part may move along each axis; ``None`` is unbounded."""
+    fine_below: int = 0
+    box_prediction: Array | None = None
+    """``[component, input, edge]``; see `layout_features`."""
+
+    @cached_property
+    def scanner(self) -> Scanner:
+        return Scanner(self.components, self.spec, self.displacement, self.fine_below)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The scanner is laid out for this processor's vectors.
+        return {name: value for name, value in vars(self).items() if name != "scanner"}
+
+    def levels(self, sizes: Sequence[SizeRange]) -> Array:
+        """``[component, (first, last)]``: the root levels that cover each class's sizes."""
+        whole = [
+            [c.size for c in self.components if c.label == k and c.shown == 1] for k in range(len(sizes))
+        ]
+        finest = -MOST_ENLARGING_OCTAVES * self.spec.levels_per_octave
+        by_class = [
+            (
+                max(
+                    math.floor(self.spec.level_of(min(max(least, 1e-3), 1e9) / max(cells, default=1)) + 1e-6),
+                    finest,
+                ),
+                math.ceil(self.spec.level_of(min(max(greatest, 1e-3), 1e9) / min(cells, default=1))),
+            )
+            for (least, greatest), cells in zip(sizes, whole, strict=True)
+        ]
+        return np.array(by_class)[[c.label for c in self.components]]
+
+    def halvings(self, levels: Array) -> int:
+        """How often an image can be halved before the finest root level loses detail."""
+        return max(int(levels[:, 0].min()) // self.spec.levels_per_octave, 0)
+
+    def search(self, pixels: Array, floors: Array, sizes: Sequence[SizeRange], executor: Executor) -> Boxes:
+        scanner, levels = self.scanner, self.levels(sizes)
+        # Narrowing the sizes must not change the pyramid, and with it the scores.
+        pyramid = Pyramid(pixels, self.spec, min(self.halvings(levels), self.halvings(self._own_levels)))
+        floors = np.asarray(floors, float)
+
+        def search_chain(chain: range) -> list[tuple[Array, Array, Array]]:
+            hits = []
+            for scanned in scanner.scan(pyramid, chain, levels):
+                positions, scores = _best_components(
+                    scanned.scores, scanner.labels, floors, scanned.level, scanner.margin
+                )
+                if len(scores):
+                    hits.append((positions, scores, scanner.place(scanned, positions)))
+            return hits
+
+        hits = [hit for chain in executor.map(search_chain, scanner.chains(pyramid, levels)) for hit in chain]
+        if not hits:
+            hits = [(np.empty((0, 4), int), np.empty(0), np.empty((0, scanner.has_part.shape[1], 2)))]
+        positions, scores, placed = (np.concatenate(column) for column in zip(*hits, strict=True))
+        return self._boxes(positions, scores, placed, pyramid)
+
+    @cached_property
+    def _own_levels(self) -> Array:
+        return self.levels(self.size_ranges)
+
+    def _boxes(self, positions: Array, scores: Array, placed: Array, pyramid: Pyramid) -> Boxes:
+        scanner, component = self.scanner, positions[:, COMPONENT]
+        windows, parts = window_boxes(scanner, positions), part_boxes(scanner, positions, placed)
+        xyxy = inside = clip(windows, pyramid.width, pyramid.height)
+        if self.box_prediction is not None:
+            shifts = np.einsum(
+                "ni,nie->ne", layout_features(windows, inside, parts), self.box_prediction[component]
+            )
+            xyxy = clip(inside + shifts * units(inside), pyramid.width, pyramid.height)
+        shown, aspect = np.array([(c.shown, c.aspect) for c in self.components])[component].T
+        extras = {
+            "component": component - np.searchsorted(scanner.labels, scanner.labels)[component],
+            "aspect": aspect.astype(int),
+            "visible": shown * area(inside) / area(windows),
+        }
+        found = Boxes(
+            xyxy, np.array(self.classes)[scanner.labels[component]], scores, parts=parts, extras=extras
+        )
+        return found[(area(inside) > 0) & (area(xyxy) > 0)]
+
+    def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        return encode({field.name: getattr(self, field.name) for field in fields(self)})
+
+    @classmethod
+    def from_state(cls, values: Mapping[str, Any], arrays: Mapping[str, Array]) -> "StarModel":
+        return cls(**decode(values, arrays))
+
+
+@kernel
+def _best_components(
+    scores: Array, labels: Array, floors: Array, level: int, margin: Array
+) -> tuple[Array, Array]:
+    """Each place where a class beats its floor, with that class's best component there."""
+    count, height, width = scores.shape
+    above = 0
+    for k in range(count):
+        floor, values = floors[labels[k]], scores[k].reshape(-1)
+        for index in range(len(values)):
+            above += values[index] > floor
+    positions, found = np.empty((above, 4), np.int64), np.empty(above)
+    hits = first = 0
+    while above and first < count:
+        stop = first
+        while stop < count and labels[stop] == labels[first]:
+            stop += 1
+        for y in range(height):
+            for x in range(width):
+                best, winner = floors[labels[first]], -1
+                for k in range(first, stop):
+                    if scores[k, y, x] > best:
+                        best, winner = scores[k, y, x], k
+                if winner >= 0:
+                    positions[hits, 0], positions[hits, 1], found[hits] = winner, level, best
+                    positions[hits, 2], positions[hits, 3] = y - margin[0], x - margin[1]
+                    hits += 1
+        first = stop
+    return positions[:hits], found[:hits]

@@ -1,0 +1,215 @@
+"""Explicit vector code for Numba kernels.
+
+A function marked `@routine` runs once, while its caller compiles, and what it does to its
+arguments is recorded as LLVM instructions. So Python's own loops and lists unroll into
+register blocks, and only `loop` and `when` remain at run time. LLVM lowers the same code to
+AVX-512, AVX2 or NEON. Arrays arrive as `Memory`, must be contiguous, and are not bounds-checked.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_features = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = 16 if "+avx512f" in _features else 8
+"""Floats in the widest vector worth using."""
+
+_FLOAT, _INDEX, _LANE = ir.FloatType(), ir.IntType(64), ir.IntType(32)
+_builder: ContextVar[Any] = ContextVar("builder")
+
+
+def aligned(shape: tuple[int, ...]) -> np.ndarray:
+    """An empty float32 array that starts on a cache line, with four vectors to spare after it."""
+    size = math.prod(shape)
+    raw = np.empty(size + 16 + 4 * LANES, np.float32)
+    start = -raw.ctypes.data % 64 // 4
+    return raw[start : start + size].reshape(shape)
+
+
+def _element(kind: Any) -> Any:
+    return kind.element if isinstance(kind, ir.VectorType) else kind
+
+
+def _like(kind: Any, element: Any) -> Any:
+    return ir.VectorType(element, kind.count) if isinstance(kind, ir.VectorType) else element
+
+
+class Value:
+    """A float32 vector or an integer. Python numbers take the type of the other operand."""
+
+    def __init__(self, raw: Any) -> None:
+        self.raw = raw
+
+    def _operand(self, other: "Value | float") -> Any:
+        if isinstance(other, Value):
+            return other.raw
+        kind = self.raw.type
+        return ir.Constant(kind, [other] * kind.count if isinstance(kind, ir.VectorType) else other)
+
+    def _arithmetic(self, name: str, other: "Value | float") -> "Value":
+        if _element(self.raw.type) == _FLOAT:
+            return Value(
+                getattr(_builder.get(), "f" + name)(self.raw, self._operand(other), flags=["contract"])
+            )
+        return Value(getattr(_builder.get(), name)(self.raw, self._operand(other)))
+
+    def _compare(self, sign: str, other: "Value | float") -> "Value":
+        builder = _builder.get()
+        compare = builder.fcmp_ordered if _element(self.raw.type) == _FLOAT else builder.icmp_signed
+        return Value(compare(sign, self.raw, self._operand(other)))
+
+    def __add__(self, other: "Value | float") -> "Value":
+        return self._arithmetic("add", other)
+
+    def __sub__(self, other: "Value | float") -> "Value":
+        return self._arithmetic("sub", other)
+
+    def __mul__(self, other: "Value | float") -> "Value":
+        return self._arithmetic("mul", other)
+
+    def __truediv__(self, other: "Value | float") -> "Value":
+        return self._arithmetic("div", other)
+
+    def __neg__(self) -> "Value":
+        return Value(_builder.get().fneg(self.raw, flags=["contract"]))
+
+    def __gt__(self, other: "Value | float") -> "Value":
+        return self._compare(">", other)
+
+    def __lt__(self, other: "Value | float") -> "Value":
+        return self._compare("<", other)
+
+    def equals(self, other: "Value | float") -> "Value":
+        return self._compare("==", other)
+
+    def where(self, condition: "Value", otherwise: "Value | float") -> "Value":
+        return Value(_builder.get().select(condition.raw, self.raw, self._operand(otherwise)))
+
+    def max(self, other: "Value | float") -> "Value":
+        return self.where(self > other, other)
+
+    def min(self, other: "Value | float") -> "Value":
+        return self.where(self < other, other)
+
+    def sqrt(self) -> "Value":
+        builder, kind = _builder.get(), self.raw.type
+        signature = ir.FunctionType(kind, [kind])
+        root = cgutils.get_or_insert_function(builder.module, signature, f"llvm.sqrt.v{kind.count}f32")
+        return Value(builder.call(root, [self.raw]))
+
+    def shuffle(self, other: "Value", lanes: Sequence[int]) -> "Value":
+        """Pick lanes from this vector followed by ``other``."""
+        mask = ir.Constant(ir.VectorType(_LANE, len(lanes)), list(lanes))
+        return Value(_builder.get().shuffle_vector(self.raw, other.raw, mask))
+
+
+def constant(number: float, lanes: int = LANES) -> Value:
+    return Value(ir.Constant(ir.VectorType(_FLOAT, lanes), [number] * lanes))
+
+
+class Memory:
+    """A place in an array; add an integer to move by that many elements."""
+
+    def __init__(self, pointer: Any) -> None:
+        self.pointer = pointer
+
+    def __add__(self, offset: Value | int) -> "Memory":
+        step = offset.raw if isinstance(offset, Value) else _INDEX(offset)
+        return Memory(_builder.get().gep(self.pointer, [step]))
+
+    def _as_vector(self, lanes: int) -> Any:
+        return _builder.get().bitcast(
+            self.pointer, ir.VectorType(self.pointer.type.pointee, lanes).as_pointer()
+        )
+
+    def load(self, lanes: int = LANES) -> Value:
+        """Consecutive float32 or uint8 elements, as floats."""
+        builder = _builder.get()
+        raw = builder.load(self._as_vector(lanes), align=1)
+        return Value(raw if raw.type.element == _FLOAT else builder.uitofp(raw, _like(raw.type, _FLOAT)))
+
+    def store(self, value: Value) -> None:
+        builder, element = _builder.get(), self.pointer.type.pointee
+        raw = value.raw if element == _FLOAT else builder.fptosi(value.raw, _like(value.raw.type, element))
+        builder.store(raw, self._as_vector(raw.type.count), align=1)
+
+    def broadcast(self, lanes: int = LANES) -> Value:
+        single = self.load(1)
+        return single.shuffle(single, [0] * lanes)
+
+    def integer(self) -> Value:
+        """One element of an array of non-negative integers."""
+        builder = _builder.get()
+        return Value(builder.zext(builder.load(self.pointer), _INDEX))
+
+
+class Variable:
+    """A value that changes inside a `loop`."""
+
+    def __init__(self, first: Value) -> None:
+        self._slot = cgutils.alloca_once(_builder.get(), first.raw.type)
+        self.value = first
+
+    @property
+    def value(self) -> Value:
+        return Value(_builder.get().load(self._slot))
+
+    @value.setter
+    def value(self, new: Value) -> None:
+        _builder.get().store(new.raw, self._slot)
+
+
+def loop(stop: Value | int, step: int = 1) -> Iterator[Value]:
+    """A run-time ``range(0, stop, step)``."""
+    end = stop.raw if isinstance(stop, Value) else _INDEX(stop)
+    with cgutils.for_range_slice(_builder.get(), _INDEX(0), end, _INDEX(step)) as (index, _):
+        yield Value(index)
+
+
+def when(condition: Value) -> AbstractContextManager[Any]:
+    """A run-time ``if``."""
+    return _builder.get().if_then(condition.raw)
+
+
+def transpose(rows: Sequence[Value]) -> list[Value]:
+    """Transpose eight vectors of eight."""
+    rows = list(rows)
+    for span in (1, 2, 4):
+        keep = [lane + 8 - span if lane & span else lane for lane in range(8)]
+        for low in (row for row in range(8) if not row & span):
+            first, second = rows[low], rows[low + span]
+            rows[low] = first.shuffle(second, keep)
+            rows[low + span] = first.shuffle(second, [lane + span for lane in keep])
+    return rows
+
+
+def routine(body: Callable[..., None]) -> Any:
+    """Make ``body`` callable from kernels, with arrays, ``(array, offset)`` pairs and integers."""
+
+    def traced(context: Any, builder: Any, kind: Any, raw: Any) -> Any:
+        if isinstance(kind, types.Array):
+            return Memory(context.make_array(kind)(context, builder, raw).data)
+        if isinstance(kind, types.BaseTuple):
+            array, offset = cgutils.unpack_tuple(builder, raw)
+            return traced(context, builder, kind[0], array) + traced(context, builder, kind[1], offset)
+        return Value(context.cast(builder, raw, kind, types.int64))
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        token = _builder.set(builder)
+        pairs = zip(signature.args[0], cgutils.unpack_tuple(builder, arguments[0]), strict=True)
+        body(*[traced(context, builder, kind, raw) for kind, raw in pairs])
+        _builder.reset(token)
+        return context.get_dummy_value()
+
+    def declare(typing_context: Any, *kinds: Any) -> Any:
+        return types.none(types.StarArgTuple.from_types(kinds)), generate
+
+    return intrinsic(declare)
