@@ -1,0 +1,74 @@
+"""Visual words: an image as a grid of cells, each holding the words of the descriptors in it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from hingebox.boxes import Array
+from hingebox.features.codebook import Codebook
+from hingebox.features.descriptors import SCALES, STEP, describe, grid_shape
+
+NO_WORD = -1
+
+
+@dataclass(frozen=True)
+class Describer:
+    style: str
+    colour: bool
+    zoom: float
+    """Images are resized by this factor first, which sets the size of patches against objects."""
+
+    def resized(self, pixels: Array) -> Array:
+        height, width = pixels.shape[:2]
+        pixels = pixels if pixels.dtype == np.uint8 else np.clip(pixels + 0.5, 0, 255).astype(np.uint8)
+        if self.zoom == 1:
+            return np.require(pixels, requirements="CW")
+        size = self._side(width), self._side(height)
+        return np.array(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR))
+
+    def _side(self, side: int) -> int:
+        return max(round(side * self.zoom), 1)
+
+    def step_size(self, width: int, height: int) -> Array:
+        """The distance between descriptors in an image's own pixels, as ``x, y, x, y``."""
+        return STEP * np.array([width / self._side(width), height / self._side(height)] * 2)
+
+    def sample(self, pixels: Array, boxes: Array, count: int, random: np.random.Generator) -> Array:
+        """About ``count`` descriptors for learning a codebook, half of them from within ``boxes``."""
+        steps = np.rint(boxes / self.step_size(pixels.shape[1], pixels.shape[0])).clip(0).astype(int)
+        pixels = self.resized(pixels)
+        inside = np.zeros((*grid_shape(pixels), len(SCALES)), bool)
+        for left, top, right, bottom in steps:
+            inside[top:bottom, left:right] = True
+        chance = count / 2 * (1 / inside.size + inside.ravel() / max(inside.sum(), 1))
+        chosen = random.random(inside.size) < chance
+        return np.concatenate([batch[chosen[at]] for at, batch in describe(pixels, self.style, self.colour)])
+
+
+@dataclass(frozen=True, eq=False)
+class WordFeatures:
+    describer: Describer
+    codebook: Codebook
+
+    def words(self, pixels: Array) -> Array:
+        """``(rows, columns, scales)``, one cell a step; `NO_WORD` where the image is flat."""
+        pixels = self.describer.resized(pixels)
+        words = np.full((*grid_shape(pixels), len(SCALES)), NO_WORD, np.int16)
+        for places, descriptors in describe(pixels, self.describer.style, self.describer.colour):
+            words.reshape(-1)[places] = self.codebook.quantise(descriptors)
+        return words
+
+
+def merge_cells(words: Array, steps: int) -> Array:
+    """A new grid of the same words, whose cells are ``steps`` cells a side."""
+    rows, columns = (-(-side // steps) for side in words.shape[:2])
+    padded = np.full((rows * steps, columns * steps, words.shape[2]), NO_WORD, words.dtype)
+    padded[: words.shape[0], : words.shape[1]] = words
+    return padded.reshape(rows, steps, columns, -1).swapaxes(1, 2).reshape(rows, columns, -1)
+
+
+def histogram(words: Array, box: Sequence[int], length: int) -> Array:
+    left, top, right, bottom = box
+    return np.bincount(words[top:bottom, left:right].ravel() + 1, minlength=length + 1)[1:]

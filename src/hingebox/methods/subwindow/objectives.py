@@ -1,0 +1,140 @@
+"""The two ways to train a scorer. Each yields one for every C in turn, starting from the last."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hingebox.boxes import Array, area, intersection, iou
+from hingebox.methods.subwindow.examples import Example, Scene
+from hingebox.methods.subwindow.kernels import Kernel
+from hingebox.methods.subwindow.locator import Locator
+from hingebox.methods.subwindow.scorers import Scorer
+from hingebox.parallel import Executor
+from hingebox.search.box_sets import BoxLimits
+from hingebox.search.branch_and_bound import best_box
+from hingebox.svm.mining import mine
+
+_PASSES = 40
+_BATCHES = 6
+_LEAST_BATCH = 8
+_SAMPLED_BOXES = 10
+_MOST_OVERLAP = 0.2
+_ROUNDING = 1e-4
+
+# From a scene and its words: boxes that show an object, and boxes that do not.
+Sampler = Callable[[Scene, Array], tuple[Array, Array]]
+
+
+@dataclass(frozen=True)
+class Task:
+    """One class on some images."""
+
+    scenes: Sequence[Scene]
+    kernel: Kernel
+    limits: BoxLimits
+    capacity: int
+    seed: int
+    executor: Executor
+    tol: float = 0.05
+    """The relative duality gap to reach."""
+
+    def cost(self, C: float) -> float:
+        return C / max(sum(len(scene.objects) for scene in self.scenes), 1)
+
+
+class Fit(NamedTuple):
+    scorer: Scorer
+    objective: float
+    converged: bool
+
+
+def train_structured(task: Task, Cs: Sequence[float]) -> Iterator[Fit]:
+    """Margin rescaling by cutting planes: ``w·ψ(x, y) − w·ψ(x, y') ≥ Δ(y, y') − ξ`` for every output ``y'``."""
+    examples = [Example(scene, rank) for scene in task.scenes for rank in range(len(scene.objects) + 1)]
+    keys = np.random.default_rng(task.seed).permutation(len(examples)).tolist()
+    working_set = task.kernel.working_set(task.capacity, task.seed)
+
+    def oracle(cost: float, _: list[Array]) -> Callable[[int], list[list[Any]]]:
+        scorer, slacks = task.kernel.scorer(working_set), np.zeros(len(examples))
+        slacks[working_set.keys] = working_set.slacks
+        return lambda key: [most_violated(task, examples[key], scorer, slacks[key], key, cost)]
+
+    for previous, C in zip([Cs[0], *Cs], Cs, strict=False):
+        working_set.scale_costs(C / previous)
+        search, batch = partial(oracle, task.cost(C)), max(len(keys) // _BATCHES, _LEAST_BATCH)
+        for _ in range(_PASSES):
+            converged = mine(
+                [working_set], search, keys, batch_size=batch, tol=task.tol, executor=task.executor
+            )
+            if converged:
+                break
+            working_set.prune(patience=5)
+        yield Fit(task.kernel.scorer(working_set), working_set.primal, converged)
+
+
+def most_violated(
+    task: Task, example: Example, scorer: Scorer, slack: float, key: int, cost: float
+) -> list[Any]:
+    """The constraint of the loss-augmented best output, if it is violated by more than ``slack``."""
+    words, objects = example.view(task.limits)
+    constraint, vector = partial(task.kernel.constraint, key, cost), partial(task.kernel.vector, words)
+    if not example.has_object:
+        # Any box has loss 1. The floor is where its violation would pass the slack.
+        found = best_box(scorer.scores(words), task.limits, floor=slack + _ROUNDING - 1 - scorer.bias)
+        return [constraint(None, vector(found.box), 1.0)] if found else []
+    to_beat = scorer.score(words, objects[0]) + slack + _ROUNDING
+    # "No object" scores 0 and has loss 1.
+    found = best_box(scorer.scores(words), task.limits, truth=objects, floor=max(to_beat, 1) - scorer.bias)
+    if found:
+        loss = 1 - iou(np.array([found.box]), objects).max()
+        return [constraint(vector(objects[0]), vector(found.box), loss)]
+    return [constraint(vector(objects[0]), None, 1.0)] if to_beat < 1 else []
+
+
+def train_binary(task: Task, Cs: Sequence[float], sampler: Sampler) -> Iterator[Fit]:
+    """An ordinary SVM on the boxes that ``sampler`` gives."""
+
+    def vectors(scene: Scene) -> list[tuple[Array | None, Array | None]]:
+        words = scene.words()
+        objects, others = sampler(scene, words)
+        vector = partial(task.kernel.vector, words)
+        return [*((vector(box), None) for box in objects), *((None, vector(box)) for box in others)]
+
+    working_set, first = task.kernel.working_set(task.capacity, task.seed), 0
+    for pairs in task.executor.map(vectors, task.scenes):
+        keyed = enumerate(pairs, first)
+        working_set.add(*(task.kernel.constraint(key, task.cost(Cs[0]), *pair, 1.0) for key, pair in keyed))
+        first += len(pairs)
+    for previous, C in zip([Cs[0], *Cs], Cs, strict=False):
+        working_set.scale_costs(C / previous)
+        converged = working_set.solve(task.tol / 5)  # with no searches to pay for, precision is cheap
+        yield Fit(task.kernel.scorer(working_set), working_set.primal, converged)
+
+
+def sample_at_random(limits: BoxLimits, seed: int, scene: Scene, words: Array) -> tuple[Array, Array]:
+    """The true boxes, against random allowed boxes that overlap them little."""
+    random = np.random.default_rng([seed, scene.image, scene.mirrored])
+    wanted = _SAMPLED_BOXES * max(len(scene.objects), 1)
+    size, aspect = (
+        np.exp(random.uniform(*np.log(span), 20 * wanted)) for span in (limits.area, limits.aspect)
+    )
+    grid = np.array(words.shape[1::-1])
+    sides = np.rint(np.sqrt(np.stack([size * aspect, size / aspect], axis=1))).clip(1, grid).astype(int)
+    corners = random.integers(0, grid - sides + 1)
+    return scene.objects, _background(np.hstack([corners, corners + sides]), scene)[:wanted]
+
+
+def sample_detections(locator: Locator, limits: BoxLimits, scene: Scene, words: Array) -> tuple[Array, Array]:
+    """The true boxes and the locator's right ones, against its mistakes."""
+    unmerged = scene.cache.words(scene.image, scene.mirrored)
+    found = np.array([box for box, _ in locator.locate(unmerged, limits, -np.inf)], int).reshape(-1, 4)
+    right = found[iou(found, scene.objects).max(axis=1, initial=0) >= 0.5]
+    return np.vstack([scene.objects, right]), _background(found, scene)
+
+
+def _background(boxes: Array, scene: Scene) -> Array:
+    doubtful = intersection(boxes, scene.difficult).max(axis=1, initial=0) / area(boxes)
+    return boxes[np.maximum(iou(boxes, scene.objects).max(axis=1, initial=0), doubtful) <= _MOST_OVERLAP]

@@ -1,0 +1,68 @@
+"""A training set's codebook, and its images' words: computed once, and kept while they fit in memory."""
+
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+
+from hingebox.boxes import Array, area
+from hingebox.data.dataset import Dataset
+from hingebox.errors import HingeboxError
+from hingebox.features.codebook import learn_codebook
+from hingebox.features.words import Describer, WordFeatures
+from hingebox.methods.subwindow.options import ZOOMS, SubwindowOptions
+from hingebox.parallel import Executor
+
+_OBJECT_PIXELS = 128
+_MOST_ZOOM = 3
+_CODEBOOK_IMAGES = 200
+_DESCRIPTORS_A_WORD = 150
+_MOST_DESCRIPTORS = 400_000
+
+
+class WordCache:
+    def __init__(self, dataset: Dataset, features: WordFeatures, capacity: int) -> None:
+        self.dataset, self.features = dataset, features
+        self._room, self._lock = capacity, threading.Lock()
+        self._kept: dict[tuple[int, bool], Array] = {}
+
+    def words(self, image: int, mirrored: bool) -> Array:
+        words = self._kept.get((image, mirrored))
+        if words is None:
+            pixels = self.dataset.pixels(image)
+            words = self.features.words(pixels[:, ::-1] if mirrored else pixels)
+            with self._lock:
+                if words.nbytes <= self._room and (image, mirrored) not in self._kept:
+                    self._room -= words.nbytes
+                    self._kept[image, mirrored] = words
+        return words
+
+
+def learn_features(
+    dataset: Dataset, options: SubwindowOptions, seed: int, executor: Executor
+) -> WordFeatures:
+    """Choose how to describe the images, and learn a codebook from a sample of them."""
+    describer = Describer(options.descriptor, options.colour, options.zoom or _zoom(dataset))
+    order = np.random.default_rng(seed).permutation(len(dataset)).tolist()
+    images: Sequence[int] = sorted(order, key=lambda image: not len(dataset.boxes[image]))[:_CODEBOOK_IMAGES]
+    share = min(_DESCRIPTORS_A_WORD * options.words, _MOST_DESCRIPTORS) // len(images) + 1
+
+    def sample(image: int) -> Array:
+        random = np.random.default_rng([seed, image])
+        return describer.sample(dataset.pixels(image), dataset.boxes[image].xyxy, share, random)
+
+    descriptors = np.concatenate(list(executor.map(sample, images)))
+    if not len(descriptors):
+        raise HingeboxError(
+            "the training images are flat, so they have no visual words; check that they open rightly"
+        )
+    return WordFeatures(describer, learn_codebook(descriptors, options.words, seed))
+
+
+def _zoom(dataset: Dataset) -> float:
+    """Bring a typical object to a size that holds some hundreds of patches."""
+    sizes = np.concatenate([np.sqrt(area(boxes.xyxy[~boxes.difficult])) for boxes in dataset.boxes])
+    labels = np.concatenate([boxes.label[~boxes.difficult] for boxes in dataset.boxes])
+    typical = np.mean([np.log(np.median(sizes[labels == name])) for name in np.unique(labels)])
+    zoom = float(np.clip(_OBJECT_PIXELS / np.exp(typical), ZOOMS[0], _MOST_ZOOM))
+    return 1.0 if 0.85 < zoom < 1.2 else float(f"{zoom:.2g}")
