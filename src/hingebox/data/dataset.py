@@ -11,6 +11,8 @@ import numpy as np
 
 from hingebox.boxes import Array, Boxes
 from hingebox.data.decoding import EncodedImage
+from hingebox.data.formats.outlines import OUTLINE_EXTRAS
+from hingebox.data.identity import content_keys
 from hingebox.data.images import ImageSource, StackPage, image_size, read_image
 from hingebox.data.intensity import Intensity
 from hingebox.data.problems import Problem, some_of
@@ -102,12 +104,10 @@ class Dataset:
         """Join by class name. A later set's copy of an image file replaces an earlier set's."""
         if len(datasets) == 1:
             return datasets[0]
-        from hingebox.data.identity import content_keys
-
         keys = iter(content_keys([image for data in datasets for image in data.images]))
-        rows = [(next(keys), data, row) for data in datasets for row in range(len(data))]
-        owner = {key: data for key, data, _ in rows}
-        kept = [(data, row) for key, data, row in rows if owner[key] is data]
+        rows = [(next(keys), place, row) for place, data in enumerate(datasets) for row in range(len(data))]
+        owner = {key: place for key, place, _ in rows}
+        kept = [(datasets[place], row) for key, place, row in rows if owner[key] == place]
         columns = {name: [getattr(data, name)[row] for data, row in kept] for name in _PER_IMAGE}
         return Dataset(
             **columns,
@@ -140,6 +140,6 @@ def _with_same_outlines(groups: list[Boxes]) -> list[Boxes]:
     return [
         boxes
         if "angle" in boxes.extras
-        else boxes.replace(extras=boxes.extras | dict.fromkeys(("angle", "length", "breadth"), np.nan))
+        else boxes.replace(extras=boxes.extras | dict.fromkeys(OUTLINE_EXTRAS, np.nan))
         for boxes in groups
     ]
