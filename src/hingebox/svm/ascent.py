@@ -9,6 +9,7 @@ Vectors are reached through a store's *view*, a named tuple with these methods (
 - ``products(rows, row, chosen, count, out)``: ``out[i] = v[row] · v[chosen[i]]``.
 - ``move(rows, chosen, count, steps)``: ``w += Σ steps[i] v[chosen[i]]``.
 - ``ready(rows, chosen, count)``: whether the last two can run without help from Python.
+- ``expect(soon, later)``: a hint that these two records will be asked for.
 """
 
 from typing import Any, NamedTuple
@@ -17,10 +18,10 @@ import numpy as np
 
 from hingebox.jit import inline, kernel
 from hingebox.svm.blocks import Array
-from hingebox.svm.compiled import method
+from hingebox.svm.compiled import method, prefetch
 from hingebox.svm.table import Table
 
-dots, products, move, ready = map(method, ("dots", "products", "move", "ready"))
+dots, products, move, ready, expect = map(method, ("dots", "products", "move", "ready", "expect"))
 
 _SPARE = -1
 # A visit ends once the block's worst pair of variables is this much closer than it was.
@@ -122,6 +123,13 @@ def sweep(view: Any, table: Table, order: Array, reach: float, scratch: Scratch,
     rows, chosen, violations = table.rows, scratch.chosen, scratch.violations
     for visit in range(len(order)):
         block = order[visit]
+        if visit + 8 < len(order):  # the order is random, so each step of finding a vector misses the cache
+            prefetch(table.edges, order[visit + 8])
+            prefetch(table.squares, order[visit + 8])
+            for row in range(4):
+                prefetch(rows, table.edges[order[visit + 5]] + row)
+            prefetch(table.gram, table.squares[order[visit + 5]])
+            expect(view, rows[table.edges[order[visit + 1]]], rows[table.edges[order[visit + 3]]])
         cost = rows[table.edges[block]]["cost"]
         count, spare = 0, cost
         for row in range(table.edges[block], table.edges[block + 1]):

@@ -75,7 +75,7 @@ class Layout:
         """
         span = self._spans[name]
         piece = vector[..., span.start - offset : span.stop - offset]
-        return piece.reshape(*vector.shape[:-1], *self.blocks[name].shape)
+        return piece.reshape((*vector.shape[:-1], *self.blocks[name].shape))
 
     def views(self, vector: Array) -> dict[str, Array]:
         return {name: self.view(vector, name) for name in self.blocks}

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from hingebox.errors import HingeboxError
 from hingebox.jit import inline, kernel
 from hingebox.svm.blocks import Array, Layout
+from hingebox.svm.compiled import prefetch
 from hingebox.svm.store import Limits, Store, enforce
 
 
@@ -70,6 +71,9 @@ class DenseView(NamedTuple):
 
     def ready(self, rows: Array, chosen: Array, count: int) -> bool:
         return True
+
+    def expect(self, soon: np.void, later: np.void) -> None:
+        prefetch(self.pool, soon["start"])
 
 
 class DenseStore(Store):

@@ -54,8 +54,8 @@ def cccp(impute: Callable[[int], Any], solve: Callable[[int], float], rounds: in
     """The concave-convex procedure (Yu and Joachims 2009). Returns the objective after each round.
 
     In each round ``impute(round)`` fixes the latent variables of the true outputs at their best values, and
-    ``solve(round)`` minimises the convex bound that results. It stops early when ``impute`` returns ``False``,
-    for nothing changed, or when a round lowers the objective by less than the share ``tol``.
+    ``solve(round)`` minimises the convex bound that results. It stops early when ``impute`` returns
+    ``False``, for nothing changed, or when a round lowers the objective by less than the share ``tol``.
     """
     objectives: list[float] = []
     for number in range(rounds):

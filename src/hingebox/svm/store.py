@@ -31,7 +31,7 @@ def enforce(limits: Limits, weights: Array) -> None:
 class Store(ABC):
     """Keeps the vectors of a working set end to end in ``pool``, and ``w = Σ α v / regularisation``.
 
-    ``weights`` is all that a search needs to know of ``w``, and is linear in it.
+    ``weights`` is ``w`` itself or, for a kernel, something linear in it.
     """
 
     def __init__(self, layout: Layout, entry: DTypeLike, precision: DTypeLike) -> None:
@@ -52,9 +52,22 @@ class Store(ABC):
     def write(self, batch: Any, first: int, rows: Array) -> None:
         """Put the vectors of a batch, from ``first`` on, where ``rows`` say."""
 
-    def prepare(self, rows: Array) -> None:
-        """Make the view ready for these rows."""
+    def prepare(self, rows: Array, upcoming: Array) -> None:
+        """Make the view ready for ``rows``; the ``upcoming`` ones may follow."""
         raise NotImplementedError
+
+    @property
+    def nbytes(self) -> int:
+        return self.used * self.pool.itemsize
+
+    @property
+    def work(self) -> int:
+        """About how many multiplications it takes to use every vector once."""
+        return self.used
+
+    def freeze(self, weights: Array) -> Any:
+        """What a search needs to know of these weights, safe from later changes."""
+        return weights.copy()
 
     def set_layout(self, layout: Layout) -> None:
         """Take new regularisation and bounds, and start again from no constraints."""

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from hingebox.svm import ascent
 from hingebox.svm.blocks import Array, Layout
 from hingebox.svm.store import Store
-from hingebox.svm.table import ROW, empty_table, merged, new_rows
+from hingebox.svm.table import ROW, Table, empty_table, merged, new_rows
 
-# Pool entries that one compiled call may read: far less than a second's work, so Ctrl-C is heard.
-_CALL_ENTRIES = 1 << 26
+# Multiplications in one compiled call: far less than a second's work, so Ctrl-C is heard.
+_CALL_WORK = 1 << 26
 # Eviction frees this share of the capacity at once, since each time it must solve and compact.
 _HEADROOM = 0.25
 # Shrinking sets aside constraints further from mattering than this many mean spreads of a block.
@@ -28,7 +28,9 @@ class WorkingSet:
 
     def __init__(self, store: Store, capacity: int = 1 << 30, seed: int = 0) -> None:
         self.store, self.capacity = store, capacity
-        self.table = empty_table()
+        self._table = empty_table()
+        self._waiting: list[Array] = []
+        self._waiting_bytes = 0
         self.epochs = 0
         self._random = np.random.default_rng(seed)
         self._room = capacity
@@ -38,6 +40,12 @@ class WorkingSet:
 
     def __len__(self) -> int:
         return len(self.table.rows)
+
+    @property
+    def table(self) -> Table:
+        if self._waiting:
+            self._merge()
+        return self._table
 
     @property
     def rows(self) -> Array:
@@ -50,13 +58,13 @@ class WorkingSet:
         return self.rows["key"][self.table.edges[:-1]]
 
     @property
-    def weights(self) -> Array:
-        """A copy of ``w``."""
-        return self.store.weights.copy()
+    def weights(self) -> Any:
+        """A copy of ``w``; for a kernel store, an ``Expansion``."""
+        return self.store.freeze(self.store.weights)
 
     @property
     def nbytes(self) -> int:
-        return self.store.used * self.store.pool.itemsize + sum(part.nbytes for part in self.table)
+        return self.store.nbytes + self._waiting_bytes + sum(part.nbytes for part in self._table)
 
     @property
     def slacks(self) -> Array:
@@ -87,34 +95,31 @@ class WorkingSet:
 
     def add(self, *batches: Any) -> None:
         """Add batches of constraints. One that its slack already has is skipped."""
-        store, waiting = self.store, []
-        try:
-            for batch in batches:
-                rows = new_rows(np.asarray(batch.keys), batch.costs, batch.margins)
-                rows["length"] = lengths = store.lengths(batch)
-                ends, first = np.cumsum(lengths * store.pool.itemsize + ROW.itemsize), 0
-                while first < len(rows):
-                    free = self._room - self.nbytes - sum(part.nbytes for part in waiting)
-                    taken = ends[first - 1] if first else 0
-                    last = int(np.searchsorted(ends, taken + free, "right"))
-                    if last <= first:
-                        self._merge(waiting)
-                        self._make_room(int(ends[first] - taken))
-                        continue
-                    part, stops = rows[first:last], store.used + np.cumsum(lengths[first:last])
-                    part["start"] = stops - lengths[first:last]
-                    store.write(batch, first, part)
-                    store.used, first = int(stops[-1]), last
-                    waiting.append(part)
-        finally:
-            self._merge(waiting)
+        store = self.store
+        for batch in batches:
+            rows = new_rows(np.asarray(batch.keys), batch.costs, batch.margins)
+            rows["length"] = lengths = store.lengths(batch)
+            ends, first = np.cumsum(lengths * store.pool.itemsize + ROW.itemsize), 0
+            while first < len(rows):
+                taken = ends[first - 1] if first else 0
+                last = int(np.searchsorted(ends, taken + self._room - self.nbytes, "right"))
+                if last <= first:
+                    self._make_room(int(ends[first] - taken))
+                    continue
+                part, stops = rows[first:last], store.used + np.cumsum(lengths[first:last])
+                part["start"] = stops - lengths[first:last]
+                store.write(batch, first, part)
+                store.used, first = int(stops[-1]), last
+                self._waiting.append(part)
+                self._waiting_bytes += part.nbytes
+                self._slacks = None
 
     def drop(self, keys: ArrayLike) -> None:
         """Remove these slacks and all their constraints. The others keep their dual variables."""
         self._remove(np.isin(self.rows["key"], keys))
 
     def replace(self, *batches: Any) -> None:
-        """Make these the only constraints of their slacks. Each slack's dual weight passes to the new ones."""
+        """Make these the only constraints of their slacks. They inherit the slacks' dual weight."""
         if not batches:
             return
         keys, held = self.keys, np.add.reduceat(self.rows["alpha"] / self.rows["cost"], self.table.edges[:-1])
@@ -155,7 +160,7 @@ class WorkingSet:
         self._moved()
 
     def solve(self, tol: float = 1e-3, max_epochs: int = 1000) -> bool:
-        """Ascend until ``gap ≤ tol``, and say whether that was reached. An epoch skips settled constraints."""
+        """Ascend until ``gap ≤ tol``, and say whether that was reached."""
         last = self.epochs + max_epochs
         while self.gap > tol and self.epochs < last:
             primal, dual = self.primal, self.dual
@@ -186,20 +191,22 @@ class WorkingSet:
             done = ascent.sweep(store.view(store.weights), self.table, order, reach, self._scratch, totals)
             if not len(order := order[done:]):
                 return
-            store.prepare(self.rows[edges[order[0]] : edges[order[0] + 1]])
+            upcoming = np.concatenate([np.arange(edges[block], edges[block + 1]) for block in order[:32]])
+            store.prepare(self.rows[edges[order[0]] : edges[order[0] + 1]], self.rows[upcoming])
 
     def _calls(self, blocks: int) -> Iterator[slice]:
-        step = max(1, _CALL_ENTRIES * (len(self.table.edges) - 1) // max(self.store.used, 1))
+        step = max(1, _CALL_WORK * (len(self.table.edges) - 1) // max(self.store.work, 1))
         return (slice(first, min(first + step, blocks)) for first in range(0, blocks, step))
 
     def _moved(self) -> None:
         self.rows["violation"] = np.nan
         self._slacks = None
 
-    def _merge(self, waiting: list[Array]) -> None:
-        added = np.concatenate([np.empty(0, ROW), *waiting], dtype=ROW)
-        waiting.clear()
-        self.table = merged(self.table, added, self.store.pool)
+    def _merge(self) -> None:
+        # As bytes, since NumPy copies records field by field.
+        added = np.concatenate([np.empty(0, np.uint8), *(rows.view(np.uint8) for rows in self._waiting)])
+        self._table = merged(self._table, added.view(ROW), self.store.pool)
+        self._waiting, self._waiting_bytes = [], 0
         self._scratch = ascent.Scratch.sized(int(np.diff(self.table.edges).max(initial=0)) + 1)
         self._slacks = None
 
@@ -209,7 +216,7 @@ class WorkingSet:
             self.store.push(self.rows, support, -self.rows["alpha"][support])
             self._moved()
         self.rows["kept"] = ~unwanted
-        self._merge([])
+        self._merge()
         if self.store.used > 2 * self.rows["length"].sum():
             self.store.compact(self.rows)
 
@@ -222,9 +229,7 @@ class WorkingSet:
             distance = np.repeat(self.slacks, np.diff(self.table.edges)) - self.rows["violation"]
             unused = np.flatnonzero(self.rows["alpha"] == 0)
             unused = unused[np.argsort(-distance[unused], kind="stable")]
-            freed = np.cumsum(
-                self.rows["length"][unused].astype(int) * self.store.pool.itemsize + ROW.itemsize
-            )
+            freed = np.cumsum(self.rows["length"][unused]) * (self.nbytes / max(self.store.used, 1))
             unwanted = np.zeros(len(self), bool)
             unwanted[unused[: np.searchsorted(freed, self.nbytes + wanted - self.capacity) + 1]] = True
             self._remove(unwanted)
