@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
 
 from hingebox.data.decoding import EncodedImage
@@ -21,6 +21,14 @@ def content_keys(images: Sequence[ImageSource]) -> list[Hashable]:
         else:
             keys.append(length if counts[length] == 1 else _digest(image))
     return [(length is None, key) for length, key in zip(lengths, keys, strict=True)]
+
+
+def equal_pairs(keys: Sequence[Hashable]) -> Iterator[tuple[int, int]]:
+    """The index of each key that repeats, after that of its first appearance."""
+    firsts: dict[Hashable, int] = {}
+    for index, key in enumerate(keys):
+        if firsts.setdefault(key, index) != index:
+            yield firsts[key], index
 
 
 def _length(image: ImageSource) -> int | None:

@@ -19,13 +19,12 @@ from hingebox.data.formats import syntax
 from hingebox.data.formats.record import Context, Record
 from hingebox.data.formats.yolo_config import Config
 from hingebox.data.images import StackPage, image_size
-from hingebox.data.problems import Problem
-from hingebox.data.splits import ALL, ORDER, is_split_word, split_in
+from hingebox.data.problems import MISSING_IMAGES, UNREADABLE_IMAGES, UNREADABLE_LABELS, Problem
+from hingebox.data.splits import ALL, ORDER, choose_split, is_split_word, split_in
 from hingebox.data.tree import stem_key
 from hingebox.errors import HingeboxError
 
 PathLike = str | os.PathLike[str]
-_MISSING = "images not found, left out"
 
 
 @dataclass(slots=True)
@@ -86,11 +85,18 @@ class LabelSet:
         self.given_split = next(iter(found.lists), None) if found.named else None  # DATA was its list
         self.splits = [name for name in ORDER if name in present] + sorted(present.difference(ORDER))
 
+    @property
+    def inputs(self) -> list[str]:
+        """Every file that the labels come from."""
+        lists = {file for names in self._found.lists.values() for _, file in names}
+        return [*self.files, *lists, *(config.path for config in self._found.configs)]
+
     def read(self, split: str) -> Dataset:
         return self.read_with_splits(split)[0]
 
-    def read_with_splits(self, split: str = ALL) -> tuple[Dataset, list[frozenset[str]]]:
-        """The images of ``split``, and the splits that each is in."""
+    def read_with_splits(self, split: str | None = None) -> tuple[Dataset, list[frozenset[str]]]:
+        """The images of ``split``, or all, and the splits that each is in."""
+        split = choose_split(split or self.given_split or ALL, self.splits, False, self.path)
         wanted = {"train", "val"} if split == "trainval" and split not in self.splits else {split}
         with _without_collection():
             files = [
@@ -180,9 +186,7 @@ class LabelSet:
                     raise
                 self._entries[file] = []
                 detail = str(error).removeprefix(f"{file}: ")
-                self._problems.append(
-                    Problem("label files that cannot be read", self._tree.shown(file), detail)
-                )
+                self._problems.append(Problem(UNREADABLE_LABELS, self._tree.shown(file), detail))
         return self._entries[file]
 
     def _parse(self, file: str) -> list[_Entry]:
@@ -196,9 +200,7 @@ class LabelSet:
             try:
                 context.size = image_size(image) if image else context.size
             except HingeboxError as error:
-                self._problems.append(
-                    Problem("images that cannot be read, left out", context.file, str(error))
-                )
+                self._problems.append(Problem(UNREADABLE_IMAGES, context.file, str(error)))
                 return []
         with syntax.at(file):
             records = self.format.read(syntax.read_bytes(file), context)
@@ -298,7 +300,9 @@ class LabelSet:
             # The labels alone can still be counted and converted.
             problems.append(Problem("no images found", self.path, f"{lost[0].record.name} is one; {advice}"))
             return entries
-        problems += [Problem(_MISSING, self._tree.shown(entry.file), entry.record.name) for entry in lost]
+        problems += [
+            Problem(MISSING_IMAGES, self._tree.shown(entry.file), entry.record.name) for entry in lost
+        ]
         return [entry for entry in entries if entry.image is not None]
 
     def _unlabelled(

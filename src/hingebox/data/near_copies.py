@@ -14,7 +14,7 @@ from PIL import Image
 from hingebox.boxes import Array, Boxes, iou
 from hingebox.data.dataset import Dataset
 from hingebox.data.decoding import upright
-from hingebox.data.identity import content_keys
+from hingebox.data.identity import content_keys, equal_pairs
 from hingebox.data.images import ImageSource, image_size, read_samples
 from hingebox.errors import HingeboxError
 from hingebox.parallel import Threads
@@ -25,7 +25,7 @@ _NEIGHBOURS = 4
 _TREES, _LEAF = 4, 1024
 # Correlations of detail: enough with boxes that agree, with no boxes, and whatever the boxes.
 _LIKE, _VERY_LIKE, _SAME = 0.6, 0.9, 0.998
-_BOXES_AGREEING = 0.75
+_BOXES_AGREEING = 0.98
 _MOST_BOXES = 500
 _AUGMENTED = re.compile(
     r"(.+?)(\.rf\.[0-9a-f]{8,}|([-_](aug(mented)?|[hv]?flip(ped)?|rot(ated)?|mirror(ed)?)[-_]?\d*)+)?(\.\w+)?",
@@ -64,7 +64,7 @@ def group_near_copies(data: Dataset, threads: int | None = None) -> Array:
 
 def find_near_copies(data: Dataset, threads: int | None = None) -> list[Pair]:
     """Enough pairs to connect each set of near-copies. An unreadable image is like no other."""
-    certain = {*_equal(content_keys(data.images)), *_equal(_source_names(data.names))}
+    certain = {*equal_pairs(content_keys(data.images)), *equal_pairs(_source_names(data.names))}
     pairs = [Pair(first, second, 1.0) for first, second in sorted(certain)]
     if len(data) < 2:
         return pairs
@@ -84,13 +84,6 @@ def find_near_copies(data: Dataset, threads: int | None = None) -> list[Pair]:
             if (one, other) not in certain and (best > _SAME or _boxes_agree(data, one, other, way, best)):
                 pairs.append(Pair(one, other, min(best, _SAME)))
     return pairs
-
-
-def _equal(keys: Sequence[Hashable]) -> Iterator[tuple[int, int]]:
-    firsts: dict[Hashable, int] = {}
-    for index, key in enumerate(keys):
-        if firsts.setdefault(key, index) != index:
-            yield firsts[key], index
 
 
 def _source_names(names: Sequence[str]) -> list[Hashable]:

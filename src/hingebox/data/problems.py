@@ -3,6 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+MISSING_IMAGES = "images not found, left out"
+UNREADABLE_IMAGES = "images that cannot be read"
+UNREADABLE_LABELS = "label files that cannot be read"
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -14,6 +18,10 @@ class Problem:
 
     def __str__(self) -> str:
         return f"{self.file}: {self.detail}" if self.detail else self.file
+
+
+def files_failed(problems: Iterable[Problem]) -> bool:
+    return any(problem.kind in (MISSING_IMAGES, UNREADABLE_IMAGES, UNREADABLE_LABELS) for problem in problems)
 
 
 def by_kind(problems: Iterable[Problem]) -> dict[str, list[Problem]]:

@@ -9,7 +9,7 @@ from hingebox.boxes import DEFAULT_LABEL, Boxes
 from hingebox.data.dataset import Dataset
 from hingebox.data.images import ImageSource, StackPage, image_size
 from hingebox.data.label_set import LabelSet, PathLike
-from hingebox.data.problems import Problem, some_of, summarise
+from hingebox.data.problems import UNREADABLE_IMAGES, Problem, some_of, summarise
 from hingebox.data.splits import ALL, choose_split
 from hingebox.data.tree import images_in
 from hingebox.errors import HingeboxError, HingeboxWarning
@@ -96,7 +96,7 @@ def read_crops(folder: PathLike, classes: set[str] | None = None, page: int | No
             boxes.append(Boxes([0, 0, *image_size(image)], label))
             images.append(image)
         except HingeboxError as error:
-            problems.append(Problem("images that cannot be read, left out", str(image), str(error)))
+            problems.append(Problem(UNREADABLE_IMAGES, str(image), str(error)))
     return Dataset(images, boxes, problems=problems)
 
 

@@ -14,11 +14,12 @@ class Format:
     name: str
     title: str
     suffixes: tuple[str, ...]
-    per_image: bool
     recognises: Callable[[bytes], object]  # from the first bytes of a file
     read: Callable[[bytes, Context], list[Record]]
     write: Callable[[list[Record], list[str]], str] | None = None
     holds: tuple[str, ...] = ()  # the values that it keeps besides label and corners
+    per_image: bool = False
+    lists_classes: bool = False
     whole_pixels: bool = False
     inside_only: bool = False
 
@@ -39,20 +40,67 @@ _YOLO_ROW = _has(rb"\A(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\s*(#.*\n\s*)*\d[\d.]*([ 
 _PASCAL_LINE = _has(rb"(?i)PASCAL Annotation Version|Objects with ground truth")
 _ALL = (*_FLAGS, "crowd", "score", "confidence", "angle")
 
-# fmt: off
-FORMATS = {each.name: each for each in (
-    Format("voc", "VOC XML", (".xml",), True, _root("annotation"), voc.read, voc.write, _FLAGS, True, True),
-    Format("cvat", "CVAT XML", (".xml",), False, _root("annotations"), cvat.read, cvat.write, _FLAGS),
-    Format("imglab", "imglab XML", (".xml",), False, _root("dataset"), imglab.read, imglab.write, _FLAGS, True),
-    Format("labelme", "LabelMe JSON", (".json",), True, _LABELME_KEYS, labelme.read, labelme.write,
-           (*_FLAGS, "score")),
-    Format("coco", "COCO JSON", (".json",), False, _COCO_KEYS, coco.read, coco.write,
-           (*_FLAGS, "crowd", "score")),
-    Format("yolo", "YOLO", (".txt",), True, _YOLO_ROW, yolo.read, yolo.write, inside_only=True),
-    Format("pascal", "PASCAL 1.00", (".txt",), True, _PASCAL_LINE, pascal.read),
-    Format("csv", "CSV", (".csv", ".tsv"), False, table.recognises, table.read, table.write, _ALL),
-)}
-# fmt: on
+_FORMATS = (
+    Format(
+        "voc",
+        "VOC XML",
+        (".xml",),
+        _root("annotation"),
+        voc.read,
+        voc.write,
+        _FLAGS,
+        per_image=True,
+        whole_pixels=True,
+        inside_only=True,
+    ),
+    Format(
+        "cvat", "CVAT XML", (".xml",), _root("annotations"), cvat.read, cvat.write, _FLAGS, lists_classes=True
+    ),
+    Format(
+        "imglab",
+        "imglab XML",
+        (".xml",),
+        _root("dataset"),
+        imglab.read,
+        imglab.write,
+        _FLAGS,
+        whole_pixels=True,
+    ),
+    Format(
+        "labelme",
+        "LabelMe JSON",
+        (".json",),
+        _LABELME_KEYS,
+        labelme.read,
+        labelme.write,
+        (*_FLAGS, "score"),
+        per_image=True,
+    ),
+    Format(
+        "coco",
+        "COCO JSON",
+        (".json",),
+        _COCO_KEYS,
+        coco.read,
+        coco.write,
+        (*_FLAGS, "crowd", "score"),
+        lists_classes=True,
+    ),
+    Format(
+        "yolo",
+        "YOLO",
+        (".txt",),
+        _YOLO_ROW,
+        yolo.read,
+        yolo.write,
+        per_image=True,
+        inside_only=True,
+        lists_classes=True,
+    ),
+    Format("pascal", "PASCAL 1.00", (".txt",), _PASCAL_LINE, pascal.read, per_image=True),
+    Format("csv", "CSV", (".csv", ".tsv"), table.recognises, table.read, table.write, _ALL),
+)
+FORMATS = {each.name: each for each in _FORMATS}
 LABEL_SUFFIXES = frozenset(suffix for each in FORMATS.values() for suffix in each.suffixes)
 
 

@@ -45,6 +45,7 @@ def read(content: bytes, context: Context) -> list[Record]:
             boxes[start:end],
             syntax.stated_size(item.get("width"), item.get("height")),
             str(item.get("path") or ""),
+            str(item.get("split") or ""),
         )
         for item, start, end in zip(images, [0, *ends], ends, strict=False)
     ]
@@ -164,6 +165,7 @@ def write(records: list[Record], classes: list[str]) -> str:
         width, height = record.size or (0, 0)
         images.append(
             {"id": image_id, "file_name": record.name, "path": record.link, "width": width, "height": height}
+            | ({"split": record.split} if record.split else {})
         )
         for label, (x0, y0, x1, y1), values in rows_of(record.boxes):
             annotation = {

@@ -75,6 +75,8 @@ def write(records: list[Record], classes: list[str]) -> str:
     for index, record in enumerate(records):
         width, height = map(str, record.size or (0, 0))
         image = SubElement(root, "image", id=str(index), name=record.name, width=width, height=height)
+        if record.split:
+            image.set("subset", record.split)
         for label, corners, values in rows_of(record.boxes):
             place = {key: f"{value:.2f}" for key, value in zip(_CORNERS, corners, strict=True)}
             box = SubElement(image, "box", {"label": label, "occluded": "0", **place, "z_order": "0"})

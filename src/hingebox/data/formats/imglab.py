@@ -22,9 +22,8 @@ def read(content: bytes, context: Context) -> list[Record]:
                 unnamed = named if named and flags["difficult"] else [DEFAULT_LABEL]
                 for label in [_label(box)] if _label(box) else unnamed:
                     found.add(label, (x, y, x + w, y + h), **flags)
-        records.append(
-            Record(name, found.boxes(), syntax.stated_size(image.get("width"), image.get("height")))
-        )
+        size = syntax.stated_size(image.get("width"), image.get("height"))
+        records.append(Record(name, found.boxes(), size, split=image.get("subset", "")))
     return records
 
 
@@ -38,6 +37,8 @@ def write(records: list[Record], classes: list[str]) -> str:
     for record in records:
         size = zip(("width", "height"), map(str, record.size or ()), strict=False)
         image = SubElement(images, "image", {"file": record.link} | dict(size))
+        if record.split:
+            image.set("subset", record.split)
         for label, corners, values in rows_of(record.boxes):
             x0, y0, x1, y1 = map(round, corners)
             box = SubElement(image, "box", top=str(y0), left=str(x0), width=str(x1 - x0), height=str(y1 - y0))

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -97,7 +98,10 @@ def _check_depth(element: Element) -> None:
 
 def from_xml(root: Element) -> str:
     ElementTree.indent(root)
-    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
+    text = ElementTree.tostring(root, encoding="unicode")
+    if control := re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", text):
+        raise HingeboxError(f"XML cannot hold the character {control[0]!r} that a name has; rename it")
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'
 
 
 def add_children(parent: Element, **texts: object) -> Element:

@@ -187,4 +187,7 @@ def write(records: list[Record], classes: list[str]) -> str:
             rows.append([*start, label, *(round(value, 4) for value in corners), *further])
         if not image:
             rows.append(start + [""] * (len(rows[0]) - len(start)))
+    if any(record.split for record in records):
+        splits = [record.split for record, image in zip(records, boxes, strict=True) for _ in image or [None]]
+        rows = [[*row, split] for row, split in zip(rows, ["split", *splits], strict=True)]
     return to_csv(rows)

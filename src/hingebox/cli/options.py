@@ -1,0 +1,54 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from hingebox.cli import console
+
+if TYPE_CHECKING:
+    from hingebox.data.dataset import Dataset
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+# Spelled out so that --help need not import NumPy.
+WRITABLE_FORMATS = ("voc", "coco", "yolo", "darknet", "labelme", "cvat", "imglab", "csv")
+READABLE_FORMATS = (*WRITABLE_FORMATS, "pascal")
+
+threads_option = click.option(
+    "--threads", type=click.IntRange(min=1), metavar="N", help="Threads to use. Default: every usable core."
+)
+page_option = click.option(
+    "--page", type=click.IntRange(min=0), metavar="N", help="The page to take from image stacks, from 0."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+overwrite_option = click.option(
+    "--overwrite", "--force", is_flag=True, help="Replace files that exist. Inputs are never replaced."
+)
+
+
+def data_options(command: Command) -> Command:
+    """Adds the parameters ``split``, ``images``, ``format`` and ``page``."""
+    formats = click.Choice(READABLE_FORMATS, case_sensitive=False)
+    for option in (
+        page_option,
+        click.option("--format", type=formats, help="The labels' format, where a folder holds several."),
+        click.option("--images", metavar="DIR", help="The images' folder, if they lie elsewhere."),
+        click.option("--split", metavar="NAME", help="train, val, test, trainval or all."),
+    ):
+        command = option(command)
+    return command
+
+
+def read_data(
+    path: str, split: str | None, images: str | None, format: str | None, page: int | None, testing: bool
+) -> "Dataset":
+    """Read DATA, printing what was chosen and what was left out."""
+    from hingebox.data.label_set import LabelSet
+    from hingebox.data.problems import summarise
+    from hingebox.data.reading import read_split
+
+    data = read_split(LabelSet(path, images, format, page), split, console.note, testing)
+    for line in summarise(data.problems):
+        console.warn(line)
+    return data
