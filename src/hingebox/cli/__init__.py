@@ -65,7 +65,7 @@ class _Commands(click.Group):
                 console.error(str(error))
             except MemoryError:
                 console.error("out of memory; try fewer --threads, or smaller images")
-        ctx.exit(1)
+        raise click.exceptions.Exit(1)
 
 
 @click.group(

@@ -32,7 +32,7 @@ def check(
     from hingebox.data.problems import by_kind, files_failed
 
     labels = LabelSet(path, images, format, page, lenient=True)
-    data, splits = labels.read_with_splits(split)
+    data, splits = labels.read(split)
     with console.terminal_progress() as progress:
         found = find_problems(data, True, threads, progress) + find_copies(data, splits, threads)
     problems, contents = by_kind(found), describe_contents(data, splits)

@@ -32,7 +32,7 @@ def convert(
     from hingebox.data.writing import write_dataset
 
     labels = LabelSet(path, images, format, page)
-    data, splits = labels.read_with_splits(split)
+    data, splits = labels.read(split)
     for message in labels.notes:
         console.note(message)
     for line in summarise(data.problems):

@@ -12,7 +12,7 @@ from hingebox.data.identity import content_keys, equal_pairs
 from hingebox.data.images import describe, image_size, read_samples
 from hingebox.data.near_copies import find_near_copies
 from hingebox.data.problems import UNREADABLE_IMAGES, Problem, some_of, summarise
-from hingebox.data.splits import ORDER
+from hingebox.data.splits import in_order
 from hingebox.errors import HingeboxError
 from hingebox.parallel import Threads
 from hingebox.progress import Progress
@@ -92,10 +92,8 @@ def describe_contents(data: Dataset, splits: Splits) -> dict[str, Any]:
     """Counts by split and class, and the spread of box sizes, as plain values."""
     boxes = Boxes.concatenate(data.boxes)
     image = np.repeat(np.arange(len(data)), [len(each) for each in data.boxes])
-    present = set().union(*splits)
     members = {
-        split: np.array([split in each for each in splits])
-        for split in [*(name for name in ORDER if name in present), *sorted(present.difference(ORDER))]
+        split: np.array([split in each for each in splits]) for split in in_order(set().union(*splits))
     }
     classes = {}
     for name in data.classes:
@@ -173,7 +171,7 @@ def _coinciding(corners: Array) -> Iterator[tuple[int, int]]:
             yield order[begin + same[row].argmax()], order[start + row]
 
 
-def _box(boxes: Boxes, row: int) -> str:
+def _box(boxes: Boxes, row: int | np.integer) -> str:
     return f"{boxes.label[row]} [{', '.join(f'{round(value, 1):g}' for value in boxes.xyxy[row].tolist())}]"
 
 

@@ -14,6 +14,7 @@ from hingebox.data.tree import Tree, images_in, stem_key, suffix_of
 from hingebox.errors import HingeboxError
 
 _DEPTH_BESIDE_A_FILE = 3
+_BLANK_BYTES = 6  # a byte order mark and a line end
 _YOLO = FORMATS["yolo"]
 
 
@@ -28,15 +29,19 @@ class Found:
     notes: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
+    def note(self, message: str) -> None:
+        if message not in self.notes:
+            self.notes.append(message)
+
     def file_split(self, file: str) -> str:
         """The split that a label file's own name or folder puts it in."""
-        folder, name = os.path.split(file)
+        folder, _, name = file.rpartition(os.sep)
         own = "" if self.format.per_image else split_in(name.rpartition(".")[0])
         return "" if self.named else own or self.tree.folder_split(folder)
 
 
 def label_stem(file: str) -> str:
-    return os.path.basename(file).rpartition(".")[0]
+    return file.rpartition(os.sep)[2].rpartition(".")[0]
 
 
 def discover(path: str, images: str | None, format: str | None) -> Found:
@@ -82,7 +87,7 @@ def _in_folder(path: str, tree: Tree, wanted: Format | None, config: Config | No
     unknown = candidates.pop(None, [])
     if wanted or (configs and not candidates):
         candidates.setdefault(wanted or _YOLO, [])
-    sets = [Found(tree, each, files) for each, files in candidates.items()]
+    sets = [Found(tree, each, files) for each, files in candidates.items() if each]
     for found in sets:
         _claim(found, unknown)
     sets = [found for found in sets if found.files]
@@ -103,34 +108,30 @@ def _candidates(
     seen = {file for files in candidates.values() for file in files}
     for file in tree.others:
         suffix = suffix_of(file)
+        if suffix == ".json" and label_stem(file).startswith(("captions_", "image_info_")):
+            continue  # COCO's download keeps these beside the boxes
         if (suffix in LABEL_SUFFIXES or suffix == ".lst") and file not in seen:
-            # COCO's download keeps these beside the boxes.
-            if not (suffix == ".json" and label_stem(file).startswith(("captions_", "image_info_"))):
-                candidates.setdefault(recognise(file, suffix), []).append(file)
+            candidates.setdefault(recognise(file, suffix), []).append(file)
     return candidates
 
 
 def _claim(found: Found, unknown: list[str]) -> None:
     """Take in the empty and damaged files that belong to this set, so that none is passed over in silence."""
     folders = {os.path.dirname(file) for file in found.files}
-    alone = not found.files
+    is_text = found.format.suffixes == (".txt",)
     for file in unknown:
         if suffix_of(file) not in found.format.suffixes or yolo_config.is_config(file):
             continue
-        paired = stem_key(label_stem(file)) in found.tree.images
-        if found.format.per_image:
-            near = alone or os.path.dirname(file) in folders or "labels" in file.split(os.sep)
-            if (
-                near
-                and (paired or not os.path.getsize(file))
-                and not (is_split_word(label_stem(file)) and not paired)
-            ):
-                found.files.append(file)
-            elif os.path.dirname(file) in folders and found.format.suffixes != (".txt",):
-                found.problems.append(Problem("files that are not labels, skipped", found.tree.shown(file)))
-        elif alone or is_split_word(label_stem(file)):
+        stem, near = label_stem(file), not folders or os.path.dirname(file) in folders
+        if not found.format.per_image:
+            belongs, near = not folders or is_split_word(stem), near or bool(found.file_split(file))
+        else:
+            paired, empty = stem_key(stem) in found.tree.images, os.path.getsize(file) < _BLANK_BYTES
+            near = near or "labels" in found.tree.shown(file).split(os.sep)
+            belongs = (near or empty) if paired else near and empty and not is_split_word(stem)
+        if belongs:
             found.files.append(file)
-        elif os.path.dirname(file) in folders or found.file_split(file):
+        elif near and not is_text:  # text files are mostly notes and lists
             found.problems.append(Problem("files that are not labels, skipped", found.tree.shown(file)))
 
 
@@ -142,7 +143,7 @@ def _choose(path: str, sets: list[Found], wanted: Format | None, unknown: list[s
             others = f"; it holds {some_of([found.format.name for found in sets])}" if sets else ""
             raise HingeboxError(f"found no {wanted.title} labels in {path}{others}")
         if with_splits and chosen not in with_splits:
-            chosen.notes.append(
+            chosen.note(
                 f"The {wanted.title} labels have no splits, so they include the test images of the "
                 f"{with_splits[0].format.title} labels."
             )
@@ -158,7 +159,7 @@ def _choose(path: str, sets: list[Found], wanted: Format | None, unknown: list[s
         )
     chosen = with_splits[0]
     others = " and ".join(found.format.title for found in sets if found is not chosen)
-    chosen.notes.append(f"Using the {chosen.format.title} labels, which have splits, not the {others} ones.")
+    chosen.note(f"Using the {chosen.format.title} labels, which have splits, not the {others} ones.")
     return chosen
 
 

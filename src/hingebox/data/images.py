@@ -56,7 +56,7 @@ def read_image(source: ImageSource, intensity: Intensity = None, page: int | Non
 def read_samples(source: ImageSource, page: int | None = None, shrink_to: int | None = None) -> Array:
     """``(height, width, channels)`` as displayed, with the values as they were stored."""
     if isinstance(source, StackPage):
-        source, page = source.file, source.page
+        page, source = source.page, source.file
     if isinstance(source, str | os.PathLike | EncodedImage):
         samples = decoding.decode(source, page, shrink_to)
     elif isinstance(source, Image.Image):

@@ -43,7 +43,7 @@ def read_dataset(
 def read_split(labels: LabelSet, split: str | None, note: Note, testing: bool = False) -> Dataset:
     """The split asked for, or else the one to train on (or test on), with a note of each choice."""
     chosen = choose_split(split or labels.given_split, labels.splits, testing, labels.path)
-    data = labels.read(chosen)
+    data, _ = labels.read(chosen)
     for message in labels.notes:
         note(message)
     if split is None and chosen != ALL and (len(labels.splits) > 1 or testing):
@@ -73,7 +73,7 @@ def read_training_data(
     backgrounds = [_images_under(folder, page) for folder in negatives]
     # First, so that a labelled image that strayed among the backgrounds keeps its labels.
     merged = Dataset.merge([*(Dataset(found, [Boxes()] * len(found)) for found in backgrounds), *parts])
-    if replaced := sum(map(len, [*parts, *backgrounds])) - len(merged):
+    if replaced := sum(map(len, parts)) + sum(map(len, backgrounds)) - len(merged):
         note(f"{replaced} images were given more than once; the last labels of each count.")
     return merged
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from hingebox.errors import HingeboxError
 
 ALL = "all"
-ORDER = ("train", "val", "test", "trainval")
+_ORDER = ("train", "val", "test", "trainval")
 _WORD = re.compile(
     r"(?<![a-z])(?:(trainval)|(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?)"
     r"(?:set|data|images|imgs|labels|annotations|list)?(?![a-z])"
@@ -24,6 +24,10 @@ def split_in(name: str) -> str:
 
 def is_split_word(name: str) -> bool:
     return bool(_WORD.fullmatch(name.lower()))
+
+
+def in_order(splits: Collection[str]) -> list[str]:
+    return [name for name in _ORDER if name in splits] + sorted(set(splits).difference(_ORDER))
 
 
 def choose_split(asked: str | None, present: Collection[str], testing: bool, where: str) -> str:

@@ -6,7 +6,7 @@ Paths here are absolute strings: ``Path`` objects would double the time to open 
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 from hingebox.data.decoding import IMAGE_SUFFIXES
@@ -14,6 +14,7 @@ from hingebox.data.splits import split_in
 from hingebox.errors import HingeboxError
 
 _SKIPPED_FOLDERS = {"__MACOSX", "__pycache__", "node_modules", "site-packages", "$RECYCLE.BIN"}
+_FEW = 8
 _IMAGE_FOLDER = re.compile(r"(jpeg|png)?(images?|imgs?|photos)", re.IGNORECASE)
 _MASK_FOLDER = re.compile(r"segmentation|mask|visuali[sz]", re.IGNORECASE)
 
@@ -24,7 +25,9 @@ def suffix_of(name: str) -> str:
 
 def stem_key(name: str) -> str:
     """What the names of an image and of its label file have in common, on any file system."""
-    name = name[max(name.rfind("/"), name.rfind("\\")) + 1 :].lower()
+    if "/" in name or "\\" in name:
+        name = name.rpartition("/")[2].rpartition("\\")[2]
+    name = name.lower()
     stem, dot, suffix = name.rpartition(".")
     name = stem if dot + suffix in IMAGE_SUFFIXES else name
     return name if name.isascii() else unicodedata.normalize("NFC", name)
@@ -58,13 +61,14 @@ def images_in(folder: str | os.PathLike[str]) -> list[str]:
 
 
 class Tree:
-    """``images`` by stem and the ``others`` under ``root``. With ``image_root``, images come from there only."""
+    """The ``images`` by stem, from ``image_root`` if there is one, and the ``others`` under ``root``."""
 
     def __init__(self, root: str, depth: int, image_root: str | None = None) -> None:
         self.root, self.image_root = root, image_root
         self.images: dict[str, list[str]] = {}
         self.others: list[str] = []
         self.borrowed: list[str] = []  # image folders outside the root that had to be searched
+        self._by_folder_name: dict[str, dict[str, list[str]]] = {}
         self._walked: set[str] = set()
         self._image_splits: set[str] = set()
         self._looked_around = self._found_any = False
@@ -97,7 +101,8 @@ class Tree:
         """By the nearest folder name that tells. What the user pointed at does not count."""
         parent, name = os.path.split(folder)
         if not name or any(
-            top and (top + os.sep).startswith(folder + os.sep) for top in (self.root, self.image_root)
+            top and (top + os.sep).startswith(folder + os.sep)
+            for top in (self.root, self.image_root, *self.borrowed)
         ):
             return ""
         return split_in(name) or self.folder_split(parent)
@@ -122,26 +127,40 @@ class Tree:
             linked = os.path.normpath(os.path.join(os.path.dirname(label_file), link))
             # An absolute path may lead to the original of a set that was since copied and changed.
             trusted = stem_key(link) == key and not (options and os.path.isabs(link))
-            if linked in options or (trusted and linked != label_file and os.path.isfile(linked)):
+            if linked in options[:_FEW] or (trusted and linked != label_file and os.path.isfile(linked)):
                 self._found_any = True
                 return [linked]
+        if len(options) > _FEW:
+            options = self._narrowed(key, options, link, label_file)
         if split and split != "trainval" and split in self._image_splits:
             options = [path for path in options if self.folder_split(os.path.dirname(path)) in (split, "")]
         self._found_any |= bool(options)
         if len(options) < 2:
             return options
         ranks = [self._rank(path, link, label_file, split) for path in options]
-        return [path for path, rank in zip(options, ranks, strict=True) if rank == max(ranks)]
+        best = max(ranks)
+        return [path for path, rank in zip(options, ranks, strict=True) if rank == best]
+
+    def _narrowed(self, key: str, options: list[str], link: str, label_file: str) -> list[str]:
+        """Every clip of a video set has a 000001.jpg: keep those under the rarest folder name mentioned."""
+        if key not in self._by_folder_name:
+            self._by_folder_name[key] = {}
+            for path in options:
+                for name in set(path.split(os.sep)[:-1]):
+                    self._by_folder_name[key].setdefault(name, []).append(path)
+        index = self._by_folder_name[key]
+        mentioned = link.split("/")[:-1] + label_file.split(os.sep)[:-1]
+        return min((index[name] for name in mentioned if name in index), key=len, default=options)
 
     def _rank(self, path: str, link: str, label_file: str, split: str) -> tuple[int, ...]:
         folder = os.path.dirname(path)
         parts, label_parts = path.lower().split(os.sep), label_file.lower().split(os.sep)
         return (
             bool(split) and self.folder_split(folder) == split,
-            _shared(parts[::-1], link.lower().split("/")[::-1]),
+            shared_parts(parts[::-1], link.lower().split("/")[::-1]),
             not _MASK_FOLDER.search(self.shown(folder)),
-            _shared(parts[:-1], label_parts[:-1]),
-            _shared(parts[-2::-1], label_parts[-2::-1]),
+            shared_parts(parts[:-1], label_parts[:-1]),
+            shared_parts(parts[-2::-1], label_parts[-2::-1]),
             any(map(_IMAGE_FOLDER.fullmatch, parts[-3:-1])),
             -len(parts),
             os.path.basename(path) == link.rpartition("/")[2],
@@ -166,6 +185,7 @@ class Tree:
                 return
 
 
-def _shared(first: list[str], second: list[str]) -> int:
-    """How many leading parts are the same."""
-    return len(os.path.commonprefix([first, second]))
+def shared_parts(*paths: Sequence[str]) -> int:
+    """How many leading parts are the same in all."""
+    differing = (count for count, parts in enumerate(zip(*paths, strict=False)) if len(set(parts)) > 1)
+    return next(differing, min(map(len, paths), default=0))

@@ -17,6 +17,7 @@ from hingebox.data.formats.record import Record
 from hingebox.data.images import StackPage, image_size
 from hingebox.data.layouts import Layout
 from hingebox.data.problems import some_of
+from hingebox.data.tree import shared_parts
 from hingebox.errors import HingeboxError
 from hingebox.storage import check_writable
 
@@ -172,7 +173,7 @@ def _distinct(names: list[str]) -> list[str]:
 def relative_names(files: Sequence[object]) -> list[str]:
     """Each file's path from the folder that holds them all."""
     paths = [Path(os.path.abspath(str(file))) for file in files]
-    shared = len(os.path.commonprefix([path.parent.parts for path in paths]))
+    shared = shared_parts(*(path.parent.parts for path in paths))
     return ["/".join(path.parts[max(shared, 1) :]) for path in paths]
 
 
@@ -218,7 +219,8 @@ def _staged(folder: Path) -> Iterator[_Stage]:
         raise HingeboxError(f"cannot write {folder}: {error.strerror or error} ({error.filename})") from error
     finally:
         if made:
-            shutil.rmtree(folder, ignore_errors=True)
+            with suppress(OSError):
+                folder.rmdir()
 
 
 def _losses(data: Dataset, records: list[Record], format: Format) -> list[str]:

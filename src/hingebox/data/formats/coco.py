@@ -1,9 +1,12 @@
 """COCO JSON: one file of images, categories and annotations. Read by columns, since it can be huge."""
 
 import json
+from collections.abc import Sequence
 from itertools import chain
+from operator import attrgetter
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from hingebox.boxes import Array, Boxes
@@ -14,139 +17,141 @@ from hingebox.errors import HingeboxError
 
 _FLAGS = ("difficult", "truncated")
 _OUTLINES_AT_ONCE = 1024  # keeps the temporaries in the processor's cache
+_Id = int | float | str
+
+
+class _Image(msgspec.Struct, gc=False):
+    id: _Id
+    file_name: str | None = None
+    coco_url: str | None = None
+    path: Any = None
+    split: Any = None
+    width: Any = None
+    height: Any = None
+
+
+class _Category(msgspec.Struct, gc=False):
+    id: _Id
+    name: _Id
+    supercategory: Any = None
+
+
+class _Annotation(msgspec.Struct, gc=False):
+    image_id: _Id
+    category_id: _Id
+    bbox: tuple[float, ...] | None = None
+    segmentation: Any = None
+    iscrowd: Any = None
+    ignore: Any = None
+    attributes: Any = None  # CVAT keeps VOC's flags here
+    score: float | None = None
+
+
+class _Document(msgspec.Struct):
+    images: list[_Image]
+    annotations: list[_Annotation]
+    categories: list[_Category] = []
 
 
 def read(content: bytes, context: Context) -> list[Record]:
-    document = syntax.to_json(content)
-    if not isinstance(document, dict) or "images" not in document:
-        raise HingeboxError(
-            "it has no 'images', so it is not a COCO file (a bare list of results names none)"
-        )
-    images, categories, annotations = (
-        _table(document, key) for key in ("images", "categories", "annotations")
-    )
-    if "annotations" not in document:
-        raise HingeboxError("it has no 'annotations', so its images are not labelled")
-    names = [class_name(name) for name in _column(categories, "name", "category")]
-    category = _look_up(annotations, "category_id", categories, "category")
-    image = _look_up(annotations, "image_id", images, "image")
+    document = syntax.to_json(content, _Document, "COCO")
+    images, categories, annotations = document.images, document.categories, document.annotations
+    names = [class_name(item.name) for item in categories]
+    category = _look_up([item.category_id for item in annotations], categories, "category")
+    image = _look_up([item.image_id for item in annotations], images, "image")
     # Roboflow lists the project as a category above the real ones.
-    used, parents = set(np.unique(category).tolist()), {str(item.get("supercategory")) for item in categories}
+    parents = {str(item.supercategory) for item in categories if item.supercategory != item.name}
+    counts = np.bincount(category, minlength=len(names))
     context.classes += [
-        name
-        for index, name in enumerate(names)
-        if index in used or name not in parents or categories[index].get("supercategory") == name
+        name for name, count in zip(names, counts, strict=True) if count or name not in parents
     ]
     boxes = _boxes(annotations, np.array(names, str)[category])[np.argsort(image, kind="stable")]
     ends = np.cumsum(np.bincount(image, minlength=len(images))).tolist()
     return [
         Record(
-            str(item.get("file_name") or str(item.get("coco_url") or item["id"]).rpartition("/")[2]),
+            item.file_name or str(item.coco_url or item.id).rpartition("/")[2],
             boxes[start:end],
-            syntax.stated_size(item.get("width"), item.get("height")),
-            str(item.get("path") or ""),
-            str(item.get("split") or ""),
+            syntax.stated_size(item.width, item.height),
+            str(item.path or ""),
+            str(item.split or ""),
         )
         for item, start, end in zip(images, [0, *ends], ends, strict=False)
     ]
 
 
-def _table(document: dict[str, Any], key: str) -> list[dict[str, Any]]:
-    rows = document.get(key) or []
-    if not isinstance(rows, list) or set(map(type, rows)) - {dict}:
-        raise HingeboxError(f"'{key}' should be a list of objects")
-    return rows
+def _look_up(wanted: list[_Id], table: Sequence[_Image | _Category], what: str) -> Array:
+    """The row of ``table`` that has each id."""
+    rows = {item.id: row for row, item in enumerate(table)}
+    if len(rows) < len(table):
+        twice = next(item.id for row, item in enumerate(table) if rows[item.id] != row)
+        raise HingeboxError(f"{what} id {twice!r} is used twice; give each its own")
+    if unknown := set(wanted).difference(rows):  # 7 in one place and "7" in the other
+        spelled = {str(identifier): row for identifier, row in rows.items()}
+        if lost := [identifier for identifier in unknown if str(identifier) not in spelled]:
+            raise HingeboxError(f"an annotation has {what}_id {lost[0]!r}, and no {what} has that id")
+        rows |= {identifier: spelled[str(identifier)] for identifier in unknown}
+    return np.fromiter(map(rows.__getitem__, wanted), int, len(wanted))
 
 
-def _column(rows: list[dict[str, Any]], key: str, what: str) -> list[Any]:
+def _numbers(rows: Sequence[Sequence[Any]], what: str) -> Array:
     try:
-        return [row[key] for row in rows]
-    except KeyError:
-        place = next(count for count, row in enumerate(rows, 1) if key not in row)
-        raise HingeboxError(f"{what} number {place} has no '{key}'") from None
-
-
-def _look_up(annotations: list[dict[str, Any]], key: str, table: list[dict[str, Any]], what: str) -> Array:
-    """The row of ``table`` that each annotation refers to."""
-    ids, wanted = _column(table, "id", what), _column(annotations, key, "annotation")
-    try:
-        rows = {identifier: row for row, identifier in enumerate(ids)}
-        if len(rows) < len(ids):
-            twice = next(identifier for row, identifier in enumerate(ids) if rows[identifier] != row)
-            raise HingeboxError(f"{what} id {twice!r} is used twice; give each its own")
-        if unknown := set(wanted).difference(rows):  # 7 in one place and "7" in the other
-            spelled = {str(identifier): row for identifier, row in rows.items()}
-            rows |= {identifier: spelled[str(identifier)] for identifier in unknown}
-        return np.fromiter(map(rows.__getitem__, wanted), int, len(wanted))
-    except KeyError as error:
-        raise HingeboxError(f"an annotation has {key} {error.args[0]}, and no {what} has that id") from None
-    except TypeError as error:
-        raise HingeboxError(f"{what} ids should be numbers or text") from error
-
-
-def _numbers(rows: list[Any], what: str) -> Array:
-    try:
-        values = np.fromiter(chain.from_iterable(rows), float)
-    except (TypeError, ValueError, OverflowError):
-        values = np.array([np.nan])
-    if not (np.abs(values) <= syntax.MAX_COORDINATE).all():
-        for row in rows:
-            for value in row:
-                syntax.number(value, f"a value in the {what} {str(row)[:60]}")
-        raise HingeboxError(f"a {what} holds text where numbers should be")
+        values = np.fromiter(chain.from_iterable(rows), float, sum(map(len, rows)))
+    except (TypeError, ValueError, OverflowError) as error:
+        raise HingeboxError(f"a {what} holds something other than numbers ({error})") from error
+    if len(wrong := values[~(np.abs(values) <= syntax.MAX_COORDINATE)]):
+        raise HingeboxError(f"a {what} holds {wrong[0]:g}, which is no place in an image")
     return values
 
 
-def _boxes(annotations: list[dict[str, Any]], labels: Array) -> Boxes:
-    keys = set().union(*annotations)
-    places = [item.get("bbox") or _bounds(item) for item in annotations]
-    if set(map(type, places)) - {list} or set(map(len, places)) - {4}:
-        wrong = next(place for place in places if not isinstance(place, list) or len(place) != 4)
+def _boxes(annotations: list[_Annotation], labels: Array) -> Boxes:
+    def marked(values: list[Any], what: str) -> Array:
+        if not any(values):
+            return np.zeros(len(annotations), bool)
+        return np.array([bool(value) and syntax.flag(value, what) for value in values])
+
+    def column(name: str) -> list[Any]:
+        return list(map(attrgetter(name), annotations))
+
+    places = [item.bbox or _bounds(item) for item in annotations]
+    if set(map(len, places)) - {4}:
+        wrong = next(list(place) for place in places if len(place) != 4)
         raise HingeboxError(f"the bbox {str(wrong)[:60]} should be [x, y, width, height]")
     corners = _numbers(places, "bbox").reshape(-1, 4)
     corners[:, 2:] += corners[:, :2]
-
-    def marked(key: str, rows: list[Any] = annotations) -> Array:
-        values = [row.get(key) for row in rows] if key in keys else []
-        flags = np.zeros(len(rows), bool)
-        if any(values):
-            flags[:] = [syntax.flag(value, key) if value else False for value in values]
-        return flags
-
-    attributes = annotations
-    if "attributes" in keys:  # CVAT keeps VOC's flags here
-        attributes = [found if type(found := item.get("attributes")) is dict else {} for item in annotations]
-        keys = keys.union(*attributes)
-    extras = {"crowd": marked("iscrowd"), "truncated": marked("truncated", attributes)}
-    extras["difficult"] = extras["crowd"] | marked("ignore") | marked("difficult", attributes)
+    attributes, scores = column("attributes"), column("score")
+    attributes = [each if type(each) is dict else {} for each in attributes] if any(attributes) else []
+    extras = {name: marked([each.get(name) for each in attributes], name) for name in _FLAGS}
+    extras["crowd"] = marked(column("iscrowd"), "iscrowd")
+    extras["difficult"] |= extras["crowd"] | marked(column("ignore"), "ignore")
     extras = {name: flags for name, flags in extras.items() if flags.any()}
-    score: Any = np.nan
-    if "score" in keys:
-        scores = (item.get("score") for item in annotations)
-        score = [np.nan if value is None else syntax.number(value, "a score") for value in scores]
+    score = np.nan if scores.count(None) == len(scores) else np.array(scores, float)
     return Boxes(corners, labels, score, extras=extras | _orientations(annotations))
 
 
-def _polygons(annotation: dict[str, Any]) -> list[list[Any]]:
-    parts = annotation.get("segmentation")
-    if type(parts) is not list:
-        return []
-    return [part for part in parts if type(part) is list and len(part) >= 6 and len(part) % 2 == 0]
+def _polygons(annotation: _Annotation) -> list[list[Any]]:
+    parts = annotation.segmentation if type(annotation.segmentation) is list else []
+    return [
+        part
+        for part in parts
+        if type(part) is list and len(part) >= 6 and len(part) % 2 == 0 and type(part[0]) is not list
+    ]
 
 
-def _bounds(annotation: dict[str, Any]) -> list[float]:
+def _bounds(annotation: _Annotation) -> tuple[float, ...]:
     if not (polygons := _polygons(annotation)):
-        raise HingeboxError(f"annotation {annotation.get('id')!r} has neither a bbox nor a polygon")
+        raise HingeboxError(
+            f"an annotation of image {annotation.image_id!r} has neither a bbox nor a polygon"
+        )
     points = _numbers(polygons, "segmentation").reshape(-1, 2)
-    return [*points.min(0), *np.ptp(points, axis=0)]
+    return (*points.min(0), *np.ptp(points, axis=0))
 
 
-def _orientations(annotations: list[dict[str, Any]]) -> dict[str, Array]:
+def _orientations(annotations: list[_Annotation]) -> dict[str, Array]:
     """From the outlines that are in one piece."""
     outlines = {
         row: polygons[0]
         for row, item in enumerate(annotations)
-        if item.get("segmentation") and len(polygons := _polygons(item)) == 1
+        if item.segmentation and len(polygons := _polygons(item)) == 1
     }
     shapes, rows = np.full((len(annotations), 3), np.nan), list(outlines)
     for start in range(0, len(rows), _OUTLINES_AT_ONCE):

@@ -1,6 +1,5 @@
 """Label files to text, numbers, XML and JSON, within the stated limits."""
 
-import json
 import math
 import os
 import re
@@ -9,6 +8,8 @@ from contextlib import contextmanager
 from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
+
+import msgspec
 
 from hingebox.errors import HingeboxError
 
@@ -53,19 +54,20 @@ def to_lines(content: bytes) -> list[str]:
     return [line.strip() for line in to_text(content).splitlines()]
 
 
-def to_json(content: bytes) -> Any:
+def to_json(content: bytes, shape: Any = Any, title: str = "") -> Any:
+    """``shape`` is the type that a file of the format ``title`` has."""
     try:
-        return json.loads(content)
+        return msgspec.json.decode(to_text(content), type=shape, strict=False)
     except RecursionError as error:
         raise HingeboxError("it is nested more deeply than any label file is") from error
-    except UnicodeDecodeError as error:
-        raise HingeboxError("it is not UTF-8 text; save the file as UTF-8") from error
-    except ValueError as error:
+    except msgspec.ValidationError as error:
+        raise HingeboxError(f"it is not {title or 'a label file'}: {error}") from error
+    except msgspec.DecodeError as error:
         raise HingeboxError(f"it is not valid JSON ({error}); mend it or export it again") from error
 
 
 def to_xml(content: bytes, root: str) -> Element:
-    if b"<!ENTITY" in content.replace(b"\0", b""):
+    if b"<!ENTITY" in content.replace(b"\0", b""):  # zero bytes, for UTF-16
         raise HingeboxError("it declares XML entities, which are not expanded; write their text in place")
     builder = ElementTree.TreeBuilder()
     document = builder.start("document", {})  # a handle on the tree while it grows

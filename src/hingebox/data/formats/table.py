@@ -188,6 +188,8 @@ def write(records: list[Record], classes: list[str]) -> str:
         if not image:
             rows.append(start + [""] * (len(rows[0]) - len(start)))
     if any(record.split for record in records):
-        splits = [record.split for record, image in zip(records, boxes, strict=True) for _ in image or [None]]
+        splits = [
+            record.split for record, image in zip(records, boxes, strict=True) for _ in range(len(image) or 1)
+        ]
         rows = [[*row, split] for row, split in zip(rows, ["split", *splits], strict=True)]
     return to_csv(rows)
