@@ -104,7 +104,7 @@ def test_images_elsewhere(tmp_path):
     make(tmp_path, {"set/labels.csv": table("é 猫.jpg"), "far/away/e\u0301 猫.JPG": None})
     data = read(tmp_path / "set")
     assert "--images" in problems(data)[0]
-    with pytest.raises(hb.HingeboxError, match="猫.jpg: there is no such file"):
+    with pytest.raises(hb.HingeboxError, match=r"猫.jpg: there is no such file"):
         data.pixels(0)
     assert read(tmp_path / "set", images=tmp_path / "far").pixels(0).shape == (80, 100, 3)
 

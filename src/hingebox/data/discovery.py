@@ -57,14 +57,16 @@ def discover(path: str, images: str | None, format: str | None) -> Found:
     if suffix in (".yaml", ".yml", ".data", ".names"):
         config = None if suffix == ".data" else yolo_config.read_config(place)
         return _in_folder(path, Tree(folder, 64, images), _YOLO, config)
-    chosen = wanted or recognise(place, suffix)
-    if suffix in (".txt", ".lst") and not recognise(place, ".txt"):
-        if FORMATS["csv"].recognises(syntax.read_bytes(place)[: 2**16]):
-            chosen = FORMATS["csv"]
-        elif split_in(label_stem(place)) or "ImageSets" in folder:
-            found = _in_folder(path, Tree(folder.partition(os.sep + "ImageSets")[0], 64, images), wanted)
-            found.named, found.lists = True, {label_stem(place): _listed(place)}
-            return found
+    recognised = recognise(place, suffix) or recognise(place, ".csv")  # tables go by many suffixes
+    if (
+        not recognised
+        and suffix in (".txt", ".lst")
+        and (split_in(label_stem(place)) or "ImageSets" in folder)
+    ):
+        found = _in_folder(path, Tree(folder.partition(os.sep + "ImageSets")[0], 64, images), wanted)
+        found.named, found.lists = True, {label_stem(place): _listed(place)}
+        return found
+    chosen = wanted or recognised
     if chosen is None:
         raise _nothing_found(path, [place])
     found = Found(Tree(folder, _DEPTH_BESIDE_A_FILE, images), chosen, [place], named=True)

@@ -27,10 +27,10 @@ def stem_key(name: str) -> str:
     """What the names of an image and of its label file have in common, on any file system."""
     if "/" in name or "\\" in name:
         name = name.rpartition("/")[2].rpartition("\\")[2]
-    name = name.lower()
+    name = name.strip().lower()
     stem, dot, suffix = name.rpartition(".")
     name = stem if dot + suffix in IMAGE_SUFFIXES else name
-    return name if name.isascii() else unicodedata.normalize("NFC", name)
+    return name if name.isascii() else unicodedata.normalize("NFKC", name)
 
 
 def walk(folder: str, depth: int = 64, seen: set[str] | None = None) -> Iterator[tuple[str, list[str]]]:

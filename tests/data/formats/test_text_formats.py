@@ -30,6 +30,12 @@ def test_csv_as_people_save_it(tmp_path, text):
     assert contents(read_table(tmp_path, text)) == {"a.jpg": [CAT]}
 
 
+@pytest.mark.parametrize("cell", ["1,250.5", "1.250,5", "1\xa0250,5", "1'250.5"])
+def test_thousands_separators(tmp_path, cell):
+    data = read_table(tmp_path, HEADER + f'a.jpg,big\xa0cat,10,20,"{cell}",60')
+    assert contents(data) == {"a.jpg": [("big cat", 10, 20, 1250.5, 60)]}
+
+
 def test_decimal_commas(tmp_path):
     data = read_table(tmp_path, HEADER + 'a.jpg,cat,"1,234","20,5",50,60')
     assert contents(data) == {"a.jpg": [("cat", 1.234, 20.5, 50, 60)]}
@@ -47,6 +53,7 @@ def test_row_without_a_box_is_background(tmp_path, text):
         (HEADER + "a.jpg,cat,10,5,20,5,50,60", "line 2: it has more cells"),
         (HEADER + "a.jpg,cat,10,,50,60", "line 2: ymin is missing"),
         (HEADER + "a.jpg,cat,0.1,0.2,0.5,0.6", "0..1"),
+        (HEADER.replace("class", "species") + "a.jpg,cat,10,20,50,60", "rename 'species'"),
         ("a.jpg,3,10,20,50,60", "cannot be told apart"),
         ("file,class,x,y,w,h\na.jpg,cat,10,20,50,60", "line 1 is no header"),
         ((HEADER + "a.jpg,café,10,20,50,60").encode("cp1252"), "line 2 is not UTF-8"),

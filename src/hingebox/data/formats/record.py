@@ -42,8 +42,8 @@ class Context:
 def class_name(value: Any) -> str:
     if not isinstance(value, str | int | float) or not str(value).strip():
         raise HingeboxError("a class name is missing")
-    # macOS and Windows spell accents differently, and JSON can hold half a character.
-    return unicodedata.normalize("NFC", str(value).strip()).encode(errors="replace").decode()
+    # Spreadsheets put in no-break spaces, and macOS and Windows spell accents differently.
+    return unicodedata.normalize("NFC", " ".join(str(value).split()))
 
 
 class BoxList:

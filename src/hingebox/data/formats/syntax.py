@@ -63,7 +63,11 @@ def to_json(content: bytes, shape: Any = Any, title: str = "") -> Any:
     except msgspec.ValidationError as error:
         raise HingeboxError(f"it is not {title or 'a label file'}: {error}") from error
     except msgspec.DecodeError as error:
-        raise HingeboxError(f"it is not valid JSON ({error}); mend it or export it again") from error
+        where = ""
+        if byte := re.search(r"byte (\d+)", str(error)):
+            line, start = content.count(b"\n", 0, int(byte[1])) + 1, max(int(byte[1]) - 20, 0)
+            where = f" on line {line}, near {content[start : start + 40].decode(errors='ignore')!r}"
+        raise HingeboxError(f"it is not valid JSON{where} ({error}); mend it or export it again") from error
 
 
 def to_xml(content: bytes, root: str) -> Element:

@@ -20,11 +20,12 @@ _MEASURES = ("score", "confidence", "angle", "length", "breadth")
 # Header cells are compared in lower case and without punctuation. Earlier spellings win.
 _SPELLINGS = {
     "filename": "filename imagepath filepath image imagename imagefile file path img imageid frame",
-    "class": "class label classname labelname category name classid",
+    "class": "class label classname labelname category categoryname name cls classid categoryid",
     "width": "width imagewidth imgwidth",
     "height": "height imageheight imgheight",
     "split": "split subset set",
 } | {name: name for name in (*_FLAGS, *_MEASURES)}
+_ROW_NUMBERS = ("", "id", "index", "unnamed0")
 _CORNER_HEADERS = ("xmin ymin xmax ymax", "x0 y0 x1 y1", "x1 y1 x2 y2", "left top right bottom")
 _SIZE_HEADERS = ("bboxx bboxy bboxwidth bboxheight", "left top width height", "xmin ymin w h")
 # Without a header, which cells are numbers (n) and which text (t) tells the layout.
@@ -36,6 +37,7 @@ _LAYOUTS = {
 }
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_CLEARLY_GROUPED = re.compile(r"\d{1,3}(?:([.,])\d{3}(?!\1)[.,]\d+|([\s'’])\d{3}(?:[.,]\d+)?)")
 # A spreadsheet runs a cell that starts so. An apostrophe in front makes it text.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _HEADER_ADVICE = "start the file with the header filename,class,xmin,ymin,xmax,ymax"
@@ -80,7 +82,7 @@ def read(content: bytes, context: Context) -> list[Record]:
 
 
 def _add(found: BoxList, row: dict[str, str]) -> None:
-    x0, y0, x1, y1 = (syntax.number(row[key], key) for key in _CORNERS)
+    x0, y0, x1, y1 = (syntax.number(_ungrouped(row[key]), key) for key in _CORNERS)
     columns: dict[str, Any] = {key: syntax.flag(row[key], key) for key in _FLAGS if key in row}
     columns |= {key: syntax.number(row[key], key) for key in _MEASURES if row.get(key)}
     corners = (x0, y0, x0 + x1, y0 + y1) if "sized" in row else (x0, y0, x1, y1)
@@ -137,6 +139,15 @@ def _named_columns(cells: list[str]) -> dict[str, int] | None:
             columns[key] = names.index(name)
     if twice := [cells[place] for place in columns.values() if names.count(names[place]) > 1]:
         raise HingeboxError(f"two columns are named {twice[0]!r}; remove one")
+    spare = [
+        cell
+        for place, cell in enumerate(cells)
+        if place not in columns.values() and names[place] not in _ROW_NUMBERS
+    ]
+    if spare and "filename" in columns and "class" not in columns:
+        raise HingeboxError(
+            f"no column is named class; rename {spare[0]!r} if it holds the classes, or remove it"
+        )
     if corners in _SIZE_HEADERS:
         columns["sized"] = 0
     return columns if "filename" in columns else None
@@ -157,6 +168,12 @@ def _check_numbers(rows: list[Row], places: list[int], separator: str) -> None:
                 f"line {line}: {cell} could be {cell.replace(mark, '')} or a fraction; "
                 "save the numbers without thousands separators"
             )
+
+
+def _ungrouped(cell: str) -> str:
+    """1,250.5, 1.250,5 and 1 250 each have only one reading."""
+    grouped = _CLEARLY_GROUPED.fullmatch(cell)
+    return cell.replace(grouped[1] or grouped[2], "") if grouped else cell
 
 
 def _unguard(cell: str) -> str:
