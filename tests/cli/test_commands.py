@@ -15,7 +15,7 @@ from PIL import Image
 
 import hingebox as hb
 from hingebox.cli import main
-from hingebox.cli.options import WRITABLE_FORMATS
+from hingebox.cli.options import WRITABLE_FORMATS, read_validation_data
 from hingebox.data.images import read_image
 
 
@@ -120,6 +120,14 @@ def test_eval_takes_the_test_split_and_says_so(run, tmp_path):
     assert "Using the test split" in result.stderr
     assert result.stdout.splitlines()[1].split()[:3] == ["cat", "2", "0.500"]
     assert json.loads(run("eval model in --split train --json").stdout)["ap50"] == 1
+
+
+def test_validation_data_is_never_a_training_or_test_split_unasked(run, tmp_path):
+    make(tmp_path, {"in/train.csv": table("b.PNG"), "in/test.csv": table("a.jpg")})
+    with pytest.raises(hb.HingeboxError, match="no val split"):
+        read_validation_data("in", None, None, None)
+    make(tmp_path, {"in/valid.csv": table("tall.png")})
+    assert read_validation_data("in", None, None, None).names == ["tall.png"]
 
 
 def test_check_lists_each_problem_with_its_file(run, tmp_path):

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from hingebox.cli import console
+from hingebox.errors import HingeboxError
 
 if TYPE_CHECKING:
     from hingebox.data.dataset import Dataset
+    from hingebox.data.label_set import LabelSet
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 # Spelled out so that --help need not import NumPy.
@@ -45,10 +47,25 @@ def read_data(
 ) -> "Dataset":
     """Read DATA, printing what was chosen and what was left out."""
     from hingebox.data.label_set import LabelSet
+
+    return _read(LabelSet(path, images, format, page), split, testing)
+
+
+def read_validation_data(path: str, images: str | None, format: str | None, page: int | None) -> "Dataset":
+    """The validation split of a set that has several; a test split must be pointed at."""
+    from hingebox.data.label_set import LabelSet
+
+    labels = LabelSet(path, images, format, page)
+    if len(labels.splits) > 1 and "val" not in labels.splits:
+        raise HingeboxError(f"{path} has no val split; give --val the file or folder of the split you mean")
+    return _read(labels, "val" if "val" in labels.splits else None, testing=False)
+
+
+def _read(labels: "LabelSet", split: str | None, testing: bool) -> "Dataset":
     from hingebox.data.problems import summarise
     from hingebox.data.reading import read_split
 
-    data = read_split(LabelSet(path, images, format, page), split, console.note, testing)
+    data = read_split(labels, split, console.note, testing)
     for line in summarise(data.problems):
         console.warn(line)
     return data
