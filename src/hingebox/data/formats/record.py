@@ -12,6 +12,8 @@ from hingebox.data.formats.outlines import OUTLINE_EXTRAS, orient, turned_bounds
 from hingebox.data.problems import Problem
 from hingebox.errors import HingeboxError
 
+_LONGEST_NAME = 255
+
 
 @dataclass(slots=True)
 class Record:
@@ -42,6 +44,10 @@ class Context:
 def class_name(value: Any) -> str:
     if not isinstance(value, str | int | float) or not str(value).strip():
         raise HingeboxError("a class name is missing")
+    if len(str(value)) > _LONGEST_NAME:  # every box's label takes the room of the longest
+        raise HingeboxError(
+            f"the class name {str(value)[:30]!r}... is past the limit of {_LONGEST_NAME} characters"
+        )
     # Spreadsheets put in no-break spaces, and macOS and Windows spell accents differently.
     return unicodedata.normalize("NFC", " ".join(str(value).split()))
 
