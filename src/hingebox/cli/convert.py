@@ -3,7 +3,7 @@
 import click
 
 from hingebox.cli import console
-from hingebox.cli.options import WRITABLE_FORMATS, data_options, overwrite_option
+from hingebox.cli.options import WRITABLE_FORMATS, data_options, overwrite_option, warn_of_problems
 
 
 @click.command()
@@ -28,15 +28,14 @@ def convert(
 ) -> None:
     """Write a dataset in another format, with its splits, and say what that format cannot hold."""
     from hingebox.data.label_set import LabelSet
-    from hingebox.data.problems import files_failed, summarise
+    from hingebox.data.problems import files_failed
     from hingebox.data.writing import write_dataset
 
     labels = LabelSet(path, images, format, page)
     data, splits = labels.read(split)
     for message in labels.notes:
         console.note(message)
-    for line in summarise(data.problems):
-        console.warn(line)
+    warn_of_problems(data)
     for loss in write_dataset(
         data,
         output,

@@ -62,10 +62,18 @@ def read_validation_data(path: str, images: str | None, format: str | None, page
 
 
 def _read(labels: "LabelSet", split: str | None, testing: bool) -> "Dataset":
-    from hingebox.data.problems import summarise
     from hingebox.data.reading import read_split
 
     data = read_split(labels, split, console.note, testing)
-    for line in summarise(data.problems):
-        console.warn(line)
+    warn_of_problems(data)
     return data
+
+
+def warn_of_problems(data: "Dataset") -> None:
+    from hingebox.data.checking import find_problems
+    from hingebox.data.problems import UNREADABLE_IMAGES, summarise
+
+    # An image that cannot be read is named when the command comes to need it.
+    found = [problem for problem in find_problems(data) if problem.kind != UNREADABLE_IMAGES]
+    for line in summarise(data.problems + found):
+        console.warn(line)

@@ -71,7 +71,10 @@ class Dataset:
     def __getitem__(self, rows: Any) -> "Dataset":
         """The images at some indices, a slice or a mask. The classes stay."""
         chosen = np.atleast_1d(np.arange(len(self))[rows if np.size(rows) else []]).tolist()
-        return self._with(**{name: [getattr(self, name)[row] for row in chosen] for name in _PER_IMAGE})
+        known = {"sizes": self.sizes[chosen]} if "sizes" in vars(self) else {}
+        return self._with(
+            **known, **{name: [getattr(self, name)[row] for row in chosen] for name in _PER_IMAGE}
+        )
 
     @cached_property
     def sizes(self) -> Array:
@@ -117,8 +120,6 @@ class Dataset:
 
     def _with(self, **changes: Any) -> "Dataset":
         changed = copy.copy(self)
-        if "images" in changes:
-            vars(changed).pop("sizes", None)
         vars(changed).update(changes)
         return changed
 
