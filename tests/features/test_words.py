@@ -5,7 +5,7 @@ from scipy import ndimage
 from hingebox.features import descriptors
 from hingebox.features.codebook import Codebook, learn_codebook
 from hingebox.features.descriptors import SCALES, STEP, describe, descriptor_length, grid_shape
-from hingebox.features.words import NO_WORD, Describer, WordFeatures, histogram, merge_cells
+from hingebox.features.words import NO_WORD, Describer, WordFeatures, merge_cells
 
 
 def texture(height, width, seed=0):
@@ -106,4 +106,5 @@ def test_merged_cells_hold_the_same_words():
     words = np.random.default_rng(0).integers(-1, 9, (7, 8, 3))
     merged = merge_cells(words, 3)
     assert merged.shape == (3, 3, 27)
-    np.testing.assert_array_equal(histogram(merged, (1, 1, 3, 2), 9), histogram(words, (3, 3, 8, 6), 9))
+    cell = merged[1, 2]
+    assert sorted(cell[cell >= 0]) == sorted(word for word in words[3:6, 6:].ravel() if word >= 0)

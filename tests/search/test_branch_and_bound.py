@@ -27,8 +27,8 @@ from hingebox.search import branch_and_bound as search
 queue_sizes = st.sampled_from([0, 100, 1 << 20])
 
 
-@settings(max_examples=120)
-@given(seeds, st.sampled_from([(1,), (1, 2), (3,), (1, 2, 4)]), queue_sizes)
+@settings(max_examples=200)
+@given(seeds, st.sampled_from([(1,), (1,), (1, 2), (3,), (1, 2, 4), (2, 3, 4)]), queue_sizes)
 def test_sums_match_exhaustive_search(seed, levels, queue_bytes):
     random = np.random.default_rng(seed)
     shape = tuple(random.integers(1, 7, 2))
@@ -42,7 +42,13 @@ def test_sums_match_exhaustive_search(seed, levels, queue_bytes):
         if inside(occupied, box).any()
     }
     scores = CellScores(grid, levels, occupied)
-    check_best(best_box(scores, limits, truth=truth, queue_bytes=queue_bytes), values)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(search, "_PATIENCE", np.inf)  # bounds alone
+        check_best(best_box(scores, limits, truth=truth, queue_bytes=queue_bytes), values)
+        patch.undo()
+        check_best(best_box(scores, limits, truth=truth, queue_bytes=queue_bytes), values)
+        patch.setattr(search, "advance", lambda *arguments: arguments[-2])  # the sweep alone
+        check_best(best_box(scores, limits, truth=truth), values)
     check_bounds(scores, values, limits, truth, random)
 
 
@@ -92,20 +98,6 @@ def test_repeated_search_over_tiles_matches_exhaustive_search(seed):
             check_best(found, {box: inside(grid * kept, box).sum() for box in boxes})
             inside(kept, found.box)[:] = False
     assert max(inside(grid * kept, box).sum() for box in boxes) <= 1.5
-
-
-@settings(max_examples=100)
-@given(seeds)
-def test_the_sweep_matches_exhaustive_search(seed):
-    random = np.random.default_rng(seed)
-    grid = random.normal(random.normal(), 1, random.integers(1, 10, 2))
-    occupied, limits = random.random(grid.shape) < random.choice([0.1, 1]), random_limits(random)
-    values = {
-        box: inside(grid, box).sum() for box in all_boxes(grid.shape, limits) if inside(occupied, box).any()
-    }
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(search, "advance", lambda *arguments: arguments[-2])  # leave it all to the sweep
-        check_best(best_box(CellScores(grid, occupied=occupied), limits), values)
 
 
 def best_sum(grid):

@@ -1,6 +1,5 @@
 """Visual words: an image as a grid of cells, each holding the words of the descriptors in it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,8 +66,3 @@ def merge_cells(words: Array, steps: int) -> Array:
     padded = np.full((rows * steps, columns * steps, words.shape[2]), NO_WORD, words.dtype)
     padded[: words.shape[0], : words.shape[1]] = words
     return padded.reshape(rows, steps, columns, -1).swapaxes(1, 2).reshape(rows, columns, -1)
-
-
-def histogram(words: Array, box: Sequence[int], length: int) -> Array:
-    left, top, right, bottom = box
-    return np.bincount(words[top:bottom, left:right].ravel() + 1, minlength=length + 1)[1:]

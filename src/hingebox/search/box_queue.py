@@ -9,7 +9,7 @@ from hingebox.jit import inline, kernel
 from hingebox.search.additive_scores import CountTables, additive_bound
 from hingebox.search.box_sets import (
     BoxSet,
-    Sizes,
+    Space,
     box_sum,
     halves,
     holds_allowed_box,
@@ -22,14 +22,6 @@ from hingebox.search.cell_scores import SumTables, sum_bound
 LONGEST_SIDE = np.iinfo(np.uint16).max
 ENTRY_BYTES = 24
 _STACK = 4 * 16 + 2  # a path halves each of four 16-bit intervals at most 16 times
-
-
-class Space(NamedTuple):
-    """What a search needs besides scores. An empty ``occupied`` or ``truth`` plays no part."""
-
-    sizes: Sizes
-    occupied: Array
-    truth: Array
 
 
 class Queue(NamedTuple):

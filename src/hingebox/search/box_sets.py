@@ -67,6 +67,14 @@ class Sizes(NamedTuple):
     least_height: int
 
 
+class Space(NamedTuple):
+    """What a search needs besides scores. An empty ``occupied`` or ``truth`` plays no part."""
+
+    sizes: Sizes
+    occupied: Array
+    truth: Array
+
+
 @lru_cache(maxsize=64)
 def allowed_sizes(limits: BoxLimits, rows: int, columns: int) -> Sizes | None:
     """None if no box is allowed."""

@@ -9,17 +9,17 @@ from numpy.typing import ArrayLike
 from hingebox.boxes import Array, Boxes
 from hingebox.errors import HingeboxError
 from hingebox.search.additive_scores import AdditiveScores, CountTables
-from hingebox.search.box_queue import ENTRY_BYTES, LONGEST_SIDE, Space, advance, bound_once, new_queue
-from hingebox.search.box_sets import Box, BoxLimits, allowed_sizes
+from hingebox.search.box_queue import ENTRY_BYTES, LONGEST_SIDE, advance, bound_once, new_queue
+from hingebox.search.box_sets import Box, BoxLimits, Space, allowed_sizes
+from hingebox.search.box_sweeps import sweep, sweep_cost
 from hingebox.search.cell_scores import CellScores, SumTables
-from hingebox.search.row_sweep import sweep_height
 
 Scores = CellScores | AdditiveScores
 QUEUE_BYTES = 96 << 10
 _NO_LIMITS = BoxLimits()
 _NO_TRUTH = np.empty((0, 4))
 _STEPS_A_CALL = 20_000  # between calls, Ctrl-C is heard
-_SWEPT_CELLS_A_STEP = 64  # one split takes about as long as sweeping this many cells
+_PATIENCE = 0.3  # the share of a sweep's time that splitting may take, before the sweep finishes for it
 _LEAST_TILE = 64
 
 
@@ -146,22 +146,15 @@ def _search(
     if (prepared := _prepare(grid, tile, kept, limits, truth)) is None:
         return None
     (sums, counts, space), (left, top, right, bottom) = prepared, tile
-    rows, columns, sizes = bottom - top, right - left, space.sizes
-
-    # Noise makes bounds useless. A plain sum is then swept, once splitting has cost a part of that.
-    patience = np.inf
-    if sums is not None and sums.integrals.shape[2] == 1 and not len(truth):
-        heights = np.flatnonzero(sizes.widths[:, 1])
-        patience = int((rows + 1 - heights).sum()) * columns // _SWEPT_CELLS_A_STEP + 1
+    rows, columns = bottom - top, right - left
+    patience = np.inf if sums is None else _PATIENCE * sweep_cost(sums, space) + 1
     queue = new_queue((0, 0, 1, 1, columns - 1, rows - 1, columns, rows), max(queue_bytes // ENTRY_BYTES, 0))
     best, box = float(floor), np.zeros(4, np.int64)
     while queue.lengths.any() and patience > 0:
         best = advance(queue, sums, counts, space, int(min(patience, _STEPS_A_CALL)), best, box)
         patience -= _STEPS_A_CALL
     if sums is not None and queue.lengths.any():
-        integral = sums.integrals[:, :, 0, 0] + sums.integrals[:, :, 0, 1]
-        for height in heights:
-            best = sweep_height(integral, space.occupied, height, *sizes.widths[height], best, box)
+        best = sweep(sums, space, best, box)
     if not box.any():
         return None
     x0, y0, x1, y1 = box.tolist()

@@ -61,19 +61,8 @@ def bin_count(levels: Sequence[int]) -> int:
     return sum(level * level for level in levels)
 
 
-def pyramid_bins(box: Box, levels: Sequence[int]) -> list[Box]:
-    """The bins of a box, in the order of the scores. Those of one level tile it."""
-    left, top, right, bottom = box
-    bins = []
-    for level in levels:
-        xs = [_edge.py_func(left, right, step, level) for step in range(level + 1)]
-        ys = [_edge.py_func(top, bottom, step, level) for step in range(level + 1)]
-        bins += [(xs[x], ys[y], xs[x + 1], ys[y + 1]) for y in range(level) for x in range(level)]
-    return bins
-
-
 @inline
-def _edge(start: int, end: int, step: int, level: int) -> int:
+def bin_edge(start: int, end: int, step: int, level: int) -> int:
     """The cell border nearest to ``step / level`` of the way. It never falls as either end grows."""
     # The quarter keeps halves off the rounding point, where a reciprocal could go either way.
     return int(((level - step) * start + step * end + 0.25) * (1 / level) + 0.5)
@@ -124,10 +113,10 @@ def sum_bound(boxes: BoxSet, tables: SumTables) -> float:
         level = tables.levels[index]
         above0, above1 = top0, top1
         for y in range(1, level + 1):
-            below0, below1 = _edge(top0, bottom0, y, level), _edge(top1, bottom1, y, level)
+            below0, below1 = bin_edge(top0, bottom0, y, level), bin_edge(top1, bottom1, y, level)
             before0, before1 = left0, left1
             for x in range(1, level + 1):
-                after0, after1 = _edge(left0, right0, x, level), _edge(left1, right1, x, level)
+                after0, after1 = bin_edge(left0, right0, x, level), bin_edge(left1, right1, x, level)
                 total += _part_sum(integrals, before0, above0, after1, below1, b, 0)
                 total += _part_sum(
                     integrals, before1, above1, max(after0, before1), max(below0, above1), b, 1

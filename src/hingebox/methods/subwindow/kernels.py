@@ -11,7 +11,6 @@ import numpy as np
 
 from hingebox.boxes import Array
 from hingebox.features.codebook import Codebook
-from hingebox.features.words import histogram
 from hingebox.methods.subwindow.scorers import (
     KernelScorer,
     LinearScorer,
@@ -40,7 +39,7 @@ class LinearKernel:
         self.layout = Layout([Block("words", (words, bin_count(levels))), Block("bias", (1,))])
         in_images, in_boxes, count = np.zeros(words), np.zeros((words, bin_count(levels))), 0
         for grid, boxes in images:
-            in_images += np.square(histogram(grid, (0, 0, grid.shape[1], grid.shape[0]), words))
+            in_images += np.square(np.bincount(grid[grid >= 0], minlength=words))
             for box in boxes:
                 in_boxes += np.square(bin_histograms(grid, box, levels, words))
             count += len(boxes)

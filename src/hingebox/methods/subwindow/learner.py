@@ -26,7 +26,7 @@ from hingebox.parallel import Executor
 from hingebox.progress import Progress
 
 _FALLBACK_C = 100.0
-_CS = (10.0, _FALLBACK_C, 1000.0)
+_CS = (_FALLBACK_C, 300.0, 1000.0)
 _RANKER_C = 100.0
 
 

@@ -21,7 +21,7 @@ class SubwindowOptions:
     )
     descriptor: str = option("sift", "The style of local descriptor.", choices=("sift", "surf"))
     colour: bool = option(True, "Add mean colours to descriptors.")
-    words: int = option(512, "Visual words; rounded to a cube.", range=(8, MOST_BRANCHES**3))
+    words: int = option(1000, "Visual words; rounded to a cube.", range=(8, MOST_BRANCHES**3))
     levels: int = option(3, "Spatial pyramid levels, of 1, 2, 4, ... bins a side.", range=(1, MOST_LEVELS))
     zoom: float | None = option(None, "Resize images by this factor before describing them.", range=ZOOMS)
     cells: int = option(16, "Places for a box's edge along the side of a typical object.", range=(2, 1000))

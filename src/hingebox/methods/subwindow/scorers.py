@@ -7,11 +7,10 @@ import numpy as np
 
 from hingebox.boxes import Array
 from hingebox.features.codebook import Codebook
-from hingebox.features.words import histogram
 from hingebox.jit import kernel
 from hingebox.search.additive_scores import AdditiveScores
 from hingebox.search.box_sets import Box
-from hingebox.search.cell_scores import CellScores, occupied_cells, point_scores, pyramid_bins
+from hingebox.search.cell_scores import CellScores, bin_count, bin_edge, occupied_cells, point_scores
 
 
 def pyramid_levels(count: int) -> tuple[int, ...]:
@@ -25,12 +24,31 @@ def word_paths(codebook: Codebook, tree: bool) -> Array:
 
 def bin_histograms(words: Array, box: Box, levels: tuple[int, ...], length: int) -> Array:
     """``(words, bins)``."""
-    return np.stack([histogram(words, part, length) for part in pyramid_bins(box, levels)], axis=1)
+    counts = np.zeros((length + 1, bin_count(levels)))
+    _count_bins(words, np.array(box, np.int64), np.array(levels), counts)
+    return counts[1:]
+
+
+@kernel
+def _count_bins(words: Array, box: Array, levels: Array, counts: Array) -> None:
+    """The first row of ``counts`` takes the places that have no word."""
+    left, top, right, bottom = box[0], box[1], box[2], box[3]
+    index = 0
+    for level in levels:
+        for down in range(level):
+            for across in range(level):
+                x0, x1 = bin_edge(left, right, across, level), bin_edge(left, right, across + 1, level)
+                y0, y1 = bin_edge(top, bottom, down, level), bin_edge(top, bottom, down + 1, level)
+                for y in range(y0, min(y1, words.shape[0])):
+                    for x in range(x0, min(x1, words.shape[1])):
+                        for at in range(words.shape[2]):
+                            counts[np.uintp(words[y, x, at] + 1), index] += 1
+                index += 1
 
 
 def node_histogram(words: Array, box: Box, paths: Array) -> Array:
     """How many of the box's words pass through each node; ``paths`` lists each word's nodes."""
-    counts = histogram(words, box, len(paths))
+    counts = bin_histograms(words, box, (1,), len(paths))
     return np.bincount(paths.ravel(), np.repeat(counts, paths.shape[1]))
 
 
