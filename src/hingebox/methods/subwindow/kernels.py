@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from hingebox.boxes import Array
 from hingebox.features.codebook import Codebook
@@ -51,17 +52,17 @@ class LinearKernel:
 
     def vector(self, words: Array, box: Box) -> Array:
         counts = bin_histograms(words, box, self.levels, self.words)
-        return self.layout.flatten({"words": counts * self.scale, "bias": 1.0}).astype(np.float32)
+        return self.layout.flatten({"words": counts * self.scale, "bias": 1.0})
 
     def working_set(self, capacity: int, seed: int) -> WorkingSet:
         return WorkingSet(DenseStore(self.layout, np.int16), capacity, seed)
 
-    def constraint(
-        self, key: int, cost: float, above: Array | None, below: Array | None, margin: float
+    def constraints(
+        self, keys: ArrayLike, cost: float, above: Array | None, below: Array | None, margin: float
     ) -> Any:
-        """``above`` must outscore ``below`` by the margin. None is "no object", which scores 0."""
+        """Rows of ``above`` must outscore ``below``'s by the margin. None is "no object", which scores 0."""
         difference = np.subtract(0 if above is None else above, 0 if below is None else below)
-        return Constraints([key], cost, difference[None], margins=margin)
+        return Constraints(keys, cost, difference, margins=margin)
 
     def scorer(self, working_set: WorkingSet) -> LinearScorer:
         pieces = self.layout.views(working_set.weights)
@@ -71,7 +72,7 @@ class LinearKernel:
 class AdditiveKernel:
     """``1 + Σ ω_k κ(h_k, h'_k) / √(n n')``, for boxes of ``n`` and ``n'`` words. It trains in the dual.
 
-    With ``tree``, ``k`` runs over the vocabulary tree's nodes and ``ω`` halves at each level towards the root.
+    With ``tree``, ``k`` runs over the vocabulary tree's nodes, and ``ω`` halves at each level up.
     """
 
     def __init__(self, codebook: Codebook, chi2: bool, tree: bool) -> None:
@@ -94,11 +95,10 @@ class AdditiveKernel:
     def working_set(self, capacity: int, seed: int) -> WorkingSet:
         return WorkingSet(KernelStore(self.gram, capacity // 2), capacity // 2, seed)
 
-    def constraint(
-        self, key: int, cost: float, above: Array | None, below: Array | None, margin: float
+    def constraints(
+        self, keys: ArrayLike, cost: float, above: Array | None, below: Array | None, margin: float
     ) -> Any:
-        plus, minus = (None if vector is None else vector[None] for vector in (above, below))
-        return differences([key], cost, plus, minus, margin)
+        return differences(keys, cost, above, below, margin)
 
     def scorer(self, working_set: WorkingSet) -> KernelScorer:
         support = working_set.weights

@@ -26,7 +26,7 @@ from hingebox.parallel import Executor
 from hingebox.progress import Progress
 
 _FALLBACK_C = 100.0
-_CS = (_FALLBACK_C, 300.0, 1000.0)
+_CS = (10.0, _FALLBACK_C, 1000.0)
 _RANKER_C = 100.0
 
 
@@ -91,16 +91,17 @@ class SubwindowLearner:
         return boxes
 
     def _announce(self) -> None:
-        options, features = self.options, self.cache.features
-        colour = " with colour" if features.describer.colour else ""
+        options, describer = self.options, self.cache.features.describer
+        descriptors = f"{describer.style.upper()}-style descriptors{' with colour' * describer.colour}"
         self.progress.note(
-            f"{features.codebook.words} words of {features.describer.style.upper()}-style descriptors{colour}, "
-            f"zoom {self.zoom:g}, {options.kernel} kernel, {'structured' if options.structured else 'binary'} training"
+            f"{self.cache.features.codebook.words} words of {descriptors}, zoom {self.zoom:g}, "
+            f"{options.kernel} kernel, {'structured' if options.structured else 'binary'} training"
         )
         for name, space in self.spaces.items():
             self.progress.note(
-                f"{name}: boxes of {space.sizes[0]:.0f} to {space.sizes[1]:.0f} pixels, aspect "
-                f"{space.aspects[0]:.2f} to {space.aspects[1]:.2f}, edges every {space.cell(self.zoom):.1f} pixels"
+                f"{name}: boxes of {space.sizes[0]:.0f} to {space.sizes[1]:.0f} pixels, "
+                f"aspect {space.aspects[0]:.2f} to {space.aspects[1]:.2f}, "
+                f"edges every {space.cell(self.zoom):.1f} pixels"
             )
 
     def _scenes(self, name: str, images: Sequence[int]) -> list[Scene]:

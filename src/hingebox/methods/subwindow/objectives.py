@@ -1,6 +1,6 @@
 """The two ways to train a scorer. Each yields one for every C in turn, starting from the last."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from hingebox.methods.subwindow.kernels import Kernel
 from hingebox.methods.subwindow.locator import Locator
 from hingebox.methods.subwindow.scorers import Scorer
 from hingebox.parallel import Executor
-from hingebox.search.box_sets import BoxLimits
+from hingebox.search.box_sets import Box, BoxLimits
 from hingebox.search.branch_and_bound import best_box
 from hingebox.svm.mining import mine
 
@@ -41,6 +41,9 @@ class Task:
     tol: float = 0.05
     """The relative duality gap to reach."""
 
+    def vectors(self, words: Array, boxes: Iterable[Box]) -> Array:
+        return np.array([self.kernel.vector(words, box) for box in boxes], np.float32)
+
     def cost(self, C: float) -> float:
         return C / max(sum(len(scene.objects) for scene in self.scenes), 1)
 
@@ -52,7 +55,7 @@ class Fit(NamedTuple):
 
 
 def train_structured(task: Task, Cs: Sequence[float]) -> Iterator[Fit]:
-    """Margin rescaling by cutting planes: ``w·ψ(x, y) − w·ψ(x, y') ≥ Δ(y, y') − ξ`` for every output ``y'``."""
+    """Margin rescaling by cutting planes: ``w·ψ(x, y) − w·ψ(x, y') ≥ Δ(y, y') − ξ`` for all ``y'``."""
     examples = [Example(scene, rank) for scene in task.scenes for rank in range(len(scene.objects) + 1)]
     keys = np.random.default_rng(task.seed).permutation(len(examples)).tolist()
     working_set = task.kernel.working_set(task.capacity, task.seed)
@@ -80,34 +83,34 @@ def most_violated(
 ) -> list[Any]:
     """The constraint of the loss-augmented best output, if it is violated by more than ``slack``."""
     words, objects = example.view(task.limits)
-    constraint, vector = partial(task.kernel.constraint, key, cost), partial(task.kernel.vector, words)
+    constraint, vectors = partial(task.kernel.constraints, [key], cost), partial(task.vectors, words)
     if not example.has_object:
         # Any box has loss 1. The floor is where its violation would pass the slack.
         found = best_box(scorer.scores(words), task.limits, floor=slack + _ROUNDING - 1 - scorer.bias)
-        return [constraint(None, vector(found.box), 1.0)] if found else []
+        return [constraint(None, vectors([found.box]), 1.0)] if found else []
     to_beat = scorer.score(words, objects[0]) + slack + _ROUNDING
     # "No object" scores 0 and has loss 1.
     found = best_box(scorer.scores(words), task.limits, truth=objects, floor=max(to_beat, 1) - scorer.bias)
     if found:
         loss = 1 - iou(np.array([found.box]), objects).max()
-        return [constraint(vector(objects[0]), vector(found.box), loss)]
-    return [constraint(vector(objects[0]), None, 1.0)] if to_beat < 1 else []
+        return [constraint(vectors(objects[:1]), vectors([found.box]), loss)]
+    return [constraint(vectors(objects[:1]), None, 1.0)] if to_beat < 1 else []
 
 
 def train_binary(task: Task, Cs: Sequence[float], sampler: Sampler) -> Iterator[Fit]:
     """An ordinary SVM on the boxes that ``sampler`` gives."""
 
-    def vectors(scene: Scene) -> list[tuple[Array | None, Array | None]]:
+    def vectors(scene: Scene) -> list[Array]:
         words = scene.words()
-        objects, others = sampler(scene, words)
-        vector = partial(task.kernel.vector, words)
-        return [*((vector(box), None) for box in objects), *((None, vector(box)) for box in others)]
+        return [task.vectors(words, boxes) for boxes in sampler(scene, words)]
 
+    cost = task.cost(Cs[0])
     working_set, first = task.kernel.working_set(task.capacity, task.seed), 0
-    for pairs in task.executor.map(vectors, task.scenes):
-        keyed = enumerate(pairs, first)
-        working_set.add(*(task.kernel.constraint(key, task.cost(Cs[0]), *pair, 1.0) for key, pair in keyed))
-        first += len(pairs)
+    for objects, others in task.executor.map(vectors, task.scenes):
+        for count, sides in ((len(objects), (objects, None)), (len(others), (None, others))):
+            if count:
+                working_set.add(task.kernel.constraints(first + np.arange(count), cost, *sides, 1.0))
+                first += count
     for previous, C in zip([Cs[0], *Cs], Cs, strict=False):
         working_set.scale_costs(C / previous)
         converged = working_set.solve(task.tol / 5)  # with no searches to pay for, precision is cheap
