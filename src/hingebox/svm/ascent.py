@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hingebox.jit import inline, kernel
+from hingebox.jit import inline
 from hingebox.svm.blocks import Array
-from hingebox.svm.compiled import method, prefetch
+from hingebox.svm.compiled import lean, method, prefetch
 from hingebox.svm.table import Table
 
 dots, products, move, ready, expect = map(method, ("dots", "products", "move", "ready", "expect"))
@@ -78,7 +78,9 @@ def _extremes(rows: Array, count: int, spare: float, scratch: Scratch) -> tuple[
 
 
 @inline
-def _optimise(view: Any, table: Table, block: int, count: int, spare: float, scratch: Scratch) -> None:
+def _optimise(
+    view: Any, table: Table, block: int, count: int, spare: float, response: float, scratch: Scratch
+) -> None:
     """Shift weight between pairs of a block's variables, on its inner products alone; then move ``w`` once."""
     rows, gram, chosen = table.rows, table.gram, scratch.chosen
     for i in range(count):
@@ -101,20 +103,23 @@ def _optimise(view: Any, table: Table, block: int, count: int, spare: float, scr
             available = rows[chosen[down]]["alpha"]
             if up != _SPARE:
                 curvature -= 2 * gram[up_base + chosen[down]]
+        curvature *= response
         step = available if curvature * available <= highest - lowest else (highest - lowest) / curvature
         for place, base, change in ((up, up_base, step), (down, down_base, -step)):
             if place == _SPARE:
                 spare += change
                 continue
             rows[chosen[place]]["alpha"] += change
-            scratch.steps[place] += change
+            scratch.steps[place] += response * change
             for i in range(count):
-                scratch.violations[i] -= change * gram[base + chosen[i]]
+                scratch.violations[i] -= response * change * gram[base + chosen[i]]
     move(view, rows, chosen, count, scratch.steps)
 
 
-@kernel
-def sweep(view: Any, table: Table, order: Array, reach: float, scratch: Scratch, totals: Array) -> int:
+@lean
+def sweep(
+    view: Any, table: Table, order: Array, reach: float, response: float, scratch: Scratch, totals: Array
+) -> int:
     """Visit the blocks in ``order``; returns how many, which is fewer if the store was not ready for one.
 
     Unused constraints further than ``reach`` from mattering go to sleep, and a block with no choice left
@@ -123,13 +128,13 @@ def sweep(view: Any, table: Table, order: Array, reach: float, scratch: Scratch,
     rows, chosen, violations = table.rows, scratch.chosen, scratch.violations
     for visit in range(len(order)):
         block = order[visit]
-        if visit + 8 < len(order):  # the order is random, so each step of finding a vector misses the cache
-            prefetch(table.edges, order[visit + 8])
-            prefetch(table.squares, order[visit + 8])
+        if visit + 16 < len(order):  # the order is random, so each step of finding a vector misses the cache
+            prefetch(table.edges, order[visit + 16])
+            prefetch(table.squares, order[visit + 16])
             for row in range(4):
-                prefetch(rows, table.edges[order[visit + 5]] + row)
-            prefetch(table.gram, table.squares[order[visit + 5]])
-            expect(view, rows[table.edges[order[visit + 1]]], rows[table.edges[order[visit + 3]]])
+                prefetch(rows, table.edges[order[visit + 10]] + row)
+            prefetch(table.gram, table.squares[order[visit + 10]])
+            expect(view, rows[table.edges[order[visit + 3]]], rows[table.edges[order[visit + 6]]])
         cost = rows[table.edges[block]]["cost"]
         count, spare = 0, cost
         for row in range(table.edges[block], table.edges[block + 1]):
@@ -151,7 +156,7 @@ def sweep(view: Any, table: Table, order: Array, reach: float, scratch: Scratch,
         if highest > lowest:
             if not ready(view, rows, chosen, count):
                 return visit
-            _optimise(view, table, block, count, spare, scratch)
+            _optimise(view, table, block, count, spare, response, scratch)
             totals[0] += gap
             totals[1] += highest - lowest
             totals[2] += 1
@@ -160,7 +165,7 @@ def sweep(view: Any, table: Table, order: Array, reach: float, scratch: Scratch,
     return len(order)
 
 
-@kernel
+@lean
 def measure(view: Any, table: Table, first: int, last: int, scratch: Scratch, slacks: Array) -> None:
     """Fill in the violations that are NaN, and the slacks, of the blocks from ``first`` up to ``last``."""
     rows = table.rows
@@ -178,7 +183,7 @@ def measure(view: Any, table: Table, first: int, last: int, scratch: Scratch, sl
             slacks[block] = max(slacks[block], rows[row]["violation"])
 
 
-@kernel
+@lean
 def push(view: Any, rows: Array, chosen: Array, steps: Array) -> None:
     """``w += Σ steps[i] v[chosen[i]]``."""
     move(view, rows, chosen, len(chosen), steps)

@@ -17,6 +17,10 @@ class ColumnCache:
         self._clock = 0
 
     @property
+    def nbytes(self) -> int:
+        return self._buffer.nbytes
+
+    @property
     def size(self) -> int:
         return len(self.columns)
 

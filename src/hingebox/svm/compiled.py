@@ -12,10 +12,15 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
-from hingebox.jit import _FLAGS
+from hingebox.jit import _FLAGS, _compile
 
 # Without reference counts, which cost more than a short dot product.
 _OPTIONS = {"fastmath": _FLAGS, "error_model": "numpy", "forceinline": True, "_nrt": False}
+
+
+def lean(function: Callable[..., Any]) -> Any:
+    """A kernel that allocates nothing, and so needs no reference counts; nor then do its helpers."""
+    return _compile(function, _nrt=False)
 
 
 def method(name: str) -> Any:

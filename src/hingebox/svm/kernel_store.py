@@ -1,7 +1,7 @@
 """The store for joint kernels: ``w`` is a sum of points in the kernel's feature space."""
 
 import hashlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -25,6 +25,11 @@ def _evaluate(gram: Gram, first: Any, second: Any) -> Array:
     return values
 
 
+def _support(coefficients: Array) -> Array:
+    sizes = np.abs(coefficients).max(axis=0)
+    return np.flatnonzero(sizes > 1e-11 * sizes.max(initial=0))  # the rest is rounding
+
+
 @dataclass(frozen=True, eq=False)
 class Expansion:
     """Frozen weights: in each channel, ``Σ coefficients[j, channel] φ(points[j])``; and ``explicit`` ones."""
@@ -33,6 +38,7 @@ class Expansion:
     points: Any
     coefficients: Array
     explicit: Array
+    names: Sequence[Hashable] = ()  # what the store calls the points
 
     def __call__(self, points: Any) -> Array:
         """The score of each of ``points`` (rows) in each channel."""
@@ -134,10 +140,20 @@ class KernelStore(TermStore):
 
     def freeze(self, weights: Array) -> Expansion:
         explicit, coefficients, _ = self.parts(weights)
-        sizes = np.abs(coefficients).max(axis=0)
-        support = np.flatnonzero(sizes > 1e-13 * sizes.max(initial=0))  # the rest is rounding
+        support = _support(coefficients)
         points = np.empty(0) if self._items is None else self._items[support]
-        return Expansion(self.gram, points, coefficients.T[support], explicit.copy())
+        known = range(self.count) if self._fixed else list(self._numbers)
+        return Expansion(
+            self.gram, points, coefficients.T[support], explicit.copy(), [known[i] for i in support]
+        )
+
+    def thaw(self, frozen: Expansion) -> None:
+        """Its points may have been forgotten since, so they are entered again."""
+        numbers = np.array(frozen.names, int) if self._fixed else self._register(frozen.points, frozen.names)
+        explicit, coefficients, scores = self.parts(self.solution)
+        explicit[:], coefficients[:] = frozen.explicit, 0
+        coefficients[:, numbers] = frozen.coefficients.T
+        scores[:] = frozen(self._known_items()).T if self.count else 0
 
     def regulariser(self, weights: Array) -> float:
         explicit, coefficients, scores = self.parts(weights)
@@ -188,7 +204,9 @@ class KernelStore(TermStore):
             return
         terms = self.pool[: self.used]
         kept, terms["point"] = np.unique(terms["point"], return_inverse=True)
-        for part in self.parts(self.weights)[1:]:
+        if len(np.setdiff1d(_support(self.parts(self.solution)[1]), kept)):
+            self.solution[:] = self.weights
+        for part in (*self.parts(self.weights)[1:], *self.parts(self.solution)[1:]):
             part[:, : len(kept)] = part[:, kept]
             part[:, len(kept) :] = 0
         for new, old in enumerate(kept):
@@ -220,7 +238,7 @@ class KernelStore(TermStore):
     def _known_items(self) -> Any:
         return self._items if self._fixed else self._items[: self.count]
 
-    def _register(self, points: Array, names: list[Hashable]) -> Array:
+    def _register(self, points: Array, names: Sequence[Hashable]) -> Array:
         """The number of each point. New ones get their scores, and their entries in the cached columns."""
         numbers = np.array([self._numbers.setdefault(name, len(self._numbers)) for name in names], int)
         distinct, firsts = np.unique(numbers, return_index=True)
@@ -237,18 +255,19 @@ class KernelStore(TermStore):
             self.count += len(part)
             self._items[old : self.count] = part
             values = _evaluate(self.gram, part, self._known_items())
-            _, coefficients, scores = self.parts(self.weights)
-            scores[:, old:] = coefficients @ values.T
+            for _, coefficients, scores in map(self.parts, (self.weights, self.solution)):
+                scores[:, old:] = coefficients @ values.T
             self.cache.append(values)
         self._refresh()
         return numbers
 
     def _widen(self, stride: int) -> None:
-        before = self.parts(self.weights)
+        before = *self.parts(self.weights), *self.parts(self.solution)
         self._stride = stride
-        self.weights = np.zeros(self.layout.size + 2 * self.channels * stride)
-        self._blank = np.zeros_like(self.weights)
-        for new, old in zip(self.parts(self.weights), before, strict=True):
+        self.weights, self.solution, self._blank = np.zeros(
+            (3, self.layout.size + 2 * self.channels * stride)
+        )
+        for new, old in zip((*self.parts(self.weights), *self.parts(self.solution)), before, strict=True):
             new[...] = old
         self.cache.widen(stride)
 

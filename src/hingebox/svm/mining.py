@@ -13,6 +13,20 @@ Item = TypeVar("Item")
 Oracle = Callable[[list[Array]], Callable[[Item], Sequence[Sequence[Any]]]]
 
 
+def gather(
+    sets: Sequence[WorkingSet],
+    search: Callable[[Item], Sequence[Sequence[Any]]],
+    items: Sequence[Item],
+    executor: Executor,
+    on_item: Callable[[], None] = lambda: None,
+) -> None:
+    """Search the items on any number of threads, and add what is found in the items' order."""
+    for found in executor.map(search, items):
+        for working_set, batches in zip(sets, found, strict=True):
+            working_set.add(*batches)
+        on_item()
+
+
 def mine(
     sets: Sequence[WorkingSet],
     oracle: Oracle[Item],
@@ -38,11 +52,7 @@ def mine(
         epochs = [working_set.epochs for working_set in sets]
         for first in range(0, len(items), batch_size):
             search = oracle([working_set.weights for working_set in sets])
-            for found in executor.map(search, items[first : first + batch_size]):
-                for working_set, batches in zip(sets, found, strict=True):
-                    if batches:
-                        working_set.add(*batches)
-                on_item()
+            gather(sets, search, items[first : first + batch_size], executor, on_item)
             for working_set in sets:
                 settle(working_set)
         if epochs == [working_set.epochs for working_set in sets]:

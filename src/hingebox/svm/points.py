@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hingebox.jit import kernel
 from hingebox.svm.blocks import Array
-from hingebox.svm.compiled import PANEL, prefetch, sum_rows
+from hingebox.svm.compiled import PANEL, lean, prefetch, sum_rows
 
 # Below this share of non-zeros, the sparse form of a dense matrix is the faster one.
 _SPARSE_BELOW = 0.3
+_ONE = np.uint64(1)
 
 
 class DensePoints(NamedTuple):
@@ -69,10 +69,13 @@ class SparsePoints(NamedTuple):
     width: int
 
     def dot(self, weights: Array, point: int, channel: int) -> float:
-        row, total = weights[channel * self.width :], 0.0
-        for at in range(self.edges[point], self.edges[point + 1]):
-            total += self.values[at] * row[self.columns[at]]
-        return total
+        row, at, end = weights[channel * self.width :], self.edges[point], self.edges[point + 1]
+        first = second = 0.0  # two sums, so that one addition need not wait for the last
+        while at + _ONE < end:
+            first += self.values[at] * row[self.columns[at]]
+            second += self.values[at + _ONE] * row[self.columns[at + _ONE]]
+            at += _ONE + _ONE
+        return first + second + (self.values[at] * row[self.columns[at]] if at < end else 0.0)
 
     def add(self, weights: Array, point: int, channel: int, step: float) -> None:
         row = weights[channel * self.width :]
@@ -95,9 +98,9 @@ class SparsePoints(NamedTuple):
 
     def warm(self, point: int) -> None:
         first = np.int64(self.edges[point])
-        for at in range(0, 32, 8):
+        for at in range(0, 40, 8):
             prefetch(self.values, first + at)
-        for at in range(0, 32, 16):
+        for at in range(0, 48, 16):
             prefetch(self.columns, first + at)
 
     def work(self) -> int:
@@ -109,9 +112,9 @@ class SparsePoints(NamedTuple):
         table[:, : len(unary)] = unary.T
 
         def scores(chosen: Array) -> Array:
-            out = np.empty((len(chosen), table.shape[1]))
-            _sparse_scores(self, chosen, table, out)
-            return out[:, : len(unary)]
+            out = np.empty(len(chosen) * len(unary) + 4)  # each row's padding spills into the next row
+            _sparse_scores(self, chosen, table, len(unary), out)
+            return out[:-4].reshape(len(chosen), len(unary))
 
         return scores
 
@@ -137,7 +140,7 @@ def as_points(matrix: Any) -> DensePoints | SparsePoints:
     return DensePoints(matrix, width)
 
 
-@kernel
+@lean
 def _compress(matrix: Array, points: SparsePoints) -> bool:
     used = np.uint64(0)
     for row in range(len(matrix)):
@@ -151,9 +154,8 @@ def _compress(matrix: Array, points: SparsePoints) -> bool:
     return True
 
 
-@kernel
-def _sparse_scores(points: SparsePoints, chosen: Array, table: Array, out: Array) -> None:
-    channels = table.shape[1]
+@lean
+def _sparse_scores(points: SparsePoints, chosen: Array, table: Array, channels: int, out: Array) -> None:
     for i in range(len(chosen)):
         first, last = np.int64(points.edges[chosen[i]]), np.int64(points.edges[chosen[i] + 1])
         for channel in range(0, channels, PANEL):

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from hingebox.jit import inline, kernel
 from hingebox.svm import ascent
 from hingebox.svm.blocks import Array, Layout
+from hingebox.svm.table import as_words
 
 
 class Limits(NamedTuple):
@@ -31,13 +32,14 @@ def enforce(limits: Limits, weights: Array) -> None:
 class Store(ABC):
     """Keeps the vectors of a working set end to end in ``pool``, and ``w = Σ α v / regularisation``.
 
-    ``weights`` is ``w`` itself or, for a kernel, something linear in it.
+    ``weights`` is that ``w`` and ``solution`` is the solver's answer, a smoothed version of it. For a kernel
+    both are something linear in ``w``.
     """
 
     def __init__(self, layout: Layout, entry: DTypeLike, precision: DTypeLike) -> None:
         self.pool = np.empty(0, entry)
         self.used = 0
-        self.weights = np.zeros(layout.size, precision)
+        self.weights, self.solution = np.zeros((2, layout.size), precision)
         self.set_layout(layout)
 
     @abstractmethod
@@ -69,6 +71,10 @@ class Store(ABC):
         """What a search needs to know of these weights, safe from later changes."""
         return weights.copy()
 
+    def thaw(self, frozen: Any) -> None:
+        """Make frozen weights the solution."""
+        self.solution[:] = frozen
+
     def set_layout(self, layout: Layout) -> None:
         """Take new regularisation and bounds, and start again from no constraints."""
         self.layout = layout
@@ -79,12 +85,23 @@ class Store(ABC):
         index = np.flatnonzero(np.isfinite(lower) | np.isfinite(upper))
         self.limits = Limits(index, lower[index], upper[index], np.zeros(len(index)))
         self.reset()
+        self.solution[:] = self.weights
 
     def reset(self) -> None:
-        index, lower, upper, excess = self.limits
-        self.weights[:] = 0
-        self.weights[index] = np.clip(0, lower, upper)
-        excess[:] = -self.weights[index]
+        self.assign(np.zeros(len(self.weights)))
+
+    def unclipped(self) -> Array:
+        """``weights`` as they would be without bounds."""
+        free = self.weights.astype(np.float64)
+        free[self.limits.places] += self.limits.excess
+        return free
+
+    def assign(self, unclipped: Array) -> None:
+        places, lower, upper, excess = self.limits
+        self.weights[:] = unclipped
+        if len(places):
+            self.weights[places] = np.clip(unclipped[places], lower, upper)
+            excess[:] = unclipped[places] - self.weights[places]
 
     def push(self, rows: Array, chosen: Array, steps: Array) -> None:
         """``w += Σ steps[i] v[chosen[i]]``."""
@@ -112,7 +129,7 @@ class Store(ABC):
     def compact(self, rows: Array) -> None:
         """Slide the vectors of ``rows`` together, over those of dropped constraints."""
         order = np.argsort(rows["start"], kind="stable")
-        self.used = _slide(self.pool.view(np.uint16), self.pool.itemsize // 2, rows, order)
+        self.used = _slide(*as_words(self.pool), rows, order)
 
 
 @kernel

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hingebox.jit import inline, kernel
+from hingebox.jit import inline
 from hingebox.svm.blocks import Array
+from hingebox.svm.compiled import lean
 
 ROW = np.dtype(
     [
@@ -50,14 +51,18 @@ def new_rows(keys: Array, costs: Array | float, margins: Array | float) -> Array
     return rows
 
 
+def as_words(pool: Array) -> tuple[Array, int]:
+    """A pool as plain integers, and how many of them make one entry."""
+    size = 2 if pool.itemsize < 8 else 8
+    return pool.view(f"u{size}"), pool.itemsize // size
+
+
 def merged(table: Table, added: Array, pool: Array) -> Table:
     """The kept rows of ``table`` and those of ``added`` that repeat none; ``pool`` holds their vectors."""
     most = len(table.rows) + len(added)
     rows, origins, edges = np.empty(most, ROW), np.empty(most, np.int64), np.empty(most + 1, np.int64)
     order = np.argsort(added["key"], kind="stable")
-    count, blocks = _merge_rows(
-        table.rows, added, order, pool.view(np.uint8), pool.itemsize, rows, origins, edges
-    )
+    count, blocks = _merge_rows(table.rows, added, order, *as_words(pool), rows, origins, edges)
     edges = edges[: blocks + 1]
     squares = np.zeros(blocks + 1, np.int64)
     np.cumsum(np.diff(edges) ** 2, out=squares[1:])
@@ -78,7 +83,7 @@ def _repeats(row: np.void, other: np.void, pool: Array, unit: int) -> bool:
     return True
 
 
-@kernel
+@lean
 def _merge_rows(
     old: Array, added: Array, order: Array, pool: Array, unit: int, rows: Array, origins: Array, edges: Array
 ) -> tuple[int, int]:
@@ -109,7 +114,7 @@ def _merge_rows(
     return count, blocks
 
 
-@kernel
+@lean
 def _carry_products(old: Table, new: Table, origins: Array) -> None:
     was = 0
     for block in range(len(new.edges) - 1):

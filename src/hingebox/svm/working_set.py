@@ -1,6 +1,5 @@
 """The working set: cached constraints, their dual variables, and the solver's loop over them."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,14 +8,13 @@ from numpy.typing import ArrayLike
 from hingebox.svm import ascent
 from hingebox.svm.blocks import Array, Layout
 from hingebox.svm.store import Store
+from hingebox.svm.sweeps import Sweeper, calls
 from hingebox.svm.table import ROW, Table, empty_table, merged, new_rows
 
-# Multiplications in one compiled call: far less than a second's work, so Ctrl-C is heard.
-_CALL_WORK = 1 << 26
 # Eviction frees this share of the capacity at once, since each time it must solve and compact.
 _HEADROOM = 0.25
-# Shrinking sets aside constraints further from mattering than this many mean spreads of a block.
-_REACH = 2.0
+# Rounding makes float32 weights drift from the dual variables, so they are summed afresh this often.
+_REBUILD_EPOCHS = 100
 
 
 class WorkingSet:
@@ -30,10 +28,9 @@ class WorkingSet:
         self.store, self.capacity = store, capacity
         self._table = empty_table()
         self._waiting: list[Array] = []
-        self._waiting_bytes = 0
-        self.epochs = 0
-        self._random = np.random.default_rng(seed)
-        self._room = capacity
+        self._waiting_bytes, self._stale = 0, False
+        self._sweeper = Sweeper(store, seed)
+        self._room, self._rebuilt = capacity, 0
         self._scratch = ascent.Scratch.sized(1)
         self._slacks: Array | None = None
         store.reserve(capacity // store.pool.itemsize)
@@ -42,8 +39,12 @@ class WorkingSet:
         return len(self.table.rows)
 
     @property
+    def epochs(self) -> int:
+        return self._sweeper.epochs
+
+    @property
     def table(self) -> Table:
-        if self._waiting:
+        if self._stale:
             self._merge()
         return self._table
 
@@ -60,7 +61,7 @@ class WorkingSet:
     @property
     def weights(self) -> Any:
         """A copy of ``w``; for a kernel store, an ``Expansion``."""
-        return self.store.freeze(self.store.weights)
+        return self.store.freeze(self.store.solution)
 
     @property
     def nbytes(self) -> int:
@@ -70,8 +71,8 @@ class WorkingSet:
     def slacks(self) -> Array:
         """``ξ`` for each of ``keys``. Reading it also brings ``rows["violation"]`` up to date."""
         if self._slacks is None:
-            slacks, view = np.empty(len(self.table.edges) - 1), self.store.view(self.store.weights)
-            for part in self._calls(len(slacks)):
+            slacks, view = np.empty(len(self.table.edges) - 1), self.store.view(self.store.solution)
+            for part in calls(self.store, self.table, len(slacks)):
                 ascent.measure(view, self.table, part.start, part.stop, self._scratch, slacks)
             self._slacks = slacks
         return self._slacks
@@ -80,12 +81,13 @@ class WorkingSet:
     def primal(self) -> float:
         """The objective on the cached constraints."""
         costs = self.rows["cost"][self.table.edges[:-1]]
-        return self.store.regulariser(self.store.weights) + float(np.einsum("i,i", costs, self.slacks))
+        return self.store.regulariser(self.store.solution) + float(np.einsum("i,i", costs, self.slacks))
 
     @property
     def dual(self) -> float:
         """A lower bound on the optimum, whatever constraints are still to be found."""
-        return float(np.einsum("i,i", self.rows["alpha"], self.rows["margin"])) - self.store.conjugate()
+        rows = self._table.rows  # those that wait to be merged have no weight yet
+        return float(np.einsum("i,i", rows["alpha"], rows["margin"])) - self.store.conjugate()
 
     @property
     def gap(self) -> float:
@@ -112,7 +114,7 @@ class WorkingSet:
                 store.used, first = int(stops[-1]), last
                 self._waiting.append(part)
                 self._waiting_bytes += part.nbytes
-                self._slacks = None
+                self._slacks, self._stale = None, True
 
     def drop(self, keys: ArrayLike) -> None:
         """Remove these slacks and all their constraints. The others keep their dual variables."""
@@ -132,7 +134,6 @@ class WorkingSet:
         steps = np.minimum(held[np.searchsorted(keys, self.rows["key"][heirs])], 1) * self.rows["cost"][heirs]
         self.rows["alpha"][heirs] = steps
         self.store.push(self.rows, heirs, steps)
-        self._moved()
 
     def prune(self, patience: int) -> None:
         """Drop the constraints that were unused at this many calls in a row."""
@@ -144,69 +145,58 @@ class WorkingSet:
         self.rows["cost"] *= factor
         if factor < 1:
             self.rows["alpha"] *= factor
-            self.rebuild()
+            self.store.assign(factor * self.store.unclipped())
 
     def set_layout(self, layout: Layout) -> None:
         """Change the blocks' regularisation or bounds, and keep the constraints and dual variables."""
         self.store.set_layout(layout)
         self.table.gram[:] = np.nan
-        self.rebuild()
-
-    def rebuild(self) -> None:
-        """Compute ``w`` afresh from ``rows["alpha"]``."""
-        support = np.flatnonzero(self.rows["alpha"])
-        self.store.reset()
-        self.store.push(self.rows, support, self.rows["alpha"][support])
-        self._moved()
+        self._rebuild()
+        self.store.solution[:] = self.store.weights
+        self.moved()
 
     def solve(self, tol: float = 1e-3, max_epochs: int = 1000) -> bool:
         """Ascend until ``gap ≤ tol``, and say whether that was reached."""
         last = self.epochs + max_epochs
         while self.gap > tol and self.epochs < last:
+            if self.epochs >= self._rebuilt + _REBUILD_EPOCHS:
+                self._rebuild()
             primal, dual = self.primal, self.dual
-            self.ascend(max(0.5 * tol * dual, 0.05 * (primal - dual)), last - self.epochs)
+            self.ascend(
+                max(0.5 * tol * dual, 0.05 * (primal - dual)), min(last - self.epochs, _REBUILD_EPOCHS)
+            )
         return self.gap <= tol
 
-    def ascend(self, enough: float, max_epochs: int) -> None:
-        """Sweep until the blocks' gaps, each taken as it is visited, sum to ``enough`` or less."""
-        self.rows["awake"] = True
-        order, reach = np.arange(len(self.table.edges) - 1), np.inf
+    def ascend(self, enough: float, max_epochs: int, inertia: float = 0.0) -> None:
+        """Sweep until the gap, as estimated on the way, is ``enough``. ``w`` keeps the share ``inertia``."""
+        solution = self.store.solution
         try:
-            for _ in range(max_epochs):
-                self._random.shuffle(order)
-                totals = np.zeros(3)
-                for part in self._calls(len(order)):
-                    self._sweep(order[part], reach, totals)
-                self.epochs += 1
-                gap, spread, moved = totals
-                if gap <= enough:
-                    break
-                order, reach = order[order >= 0], _REACH * spread / moved
+            average = self._sweeper.run(self.table, self._scratch, enough, max_epochs)
+            solution[:] = average + inertia * (solution - average)
         finally:
-            self._moved()
+            self.moved()
 
-    def _sweep(self, order: Array, reach: float, totals: Array) -> None:
-        store, edges = self.store, self.table.edges
-        while True:
-            done = ascent.sweep(store.view(store.weights), self.table, order, reach, self._scratch, totals)
-            if not len(order := order[done:]):
-                return
-            upcoming = np.concatenate([np.arange(edges[block], edges[block + 1]) for block in order[:32]])
-            store.prepare(self.rows[edges[order[0]] : edges[order[0] + 1]], self.rows[upcoming])
-
-    def _calls(self, blocks: int) -> Iterator[slice]:
-        step = max(1, _CALL_WORK * (len(self.table.edges) - 1) // max(self.store.work, 1))
-        return (slice(first, min(first + step, blocks)) for first in range(0, blocks, step))
-
-    def _moved(self) -> None:
+    def moved(self) -> None:
+        """Take note that the store's solution has changed."""
         self.rows["violation"] = np.nan
         self._slacks = None
+
+    def _rebuild(self) -> None:
+        support, self._rebuilt = np.flatnonzero(self.rows["alpha"]), self.epochs
+        self.store.reset()
+        self.store.push(self.rows, support, self.rows["alpha"][support])
+
+    def _compact(self) -> None:
+        before = self.store.solution.copy()
+        self.store.compact(self.rows)
+        if not np.array_equal(before, self.store.solution):
+            self.moved()
 
     def _merge(self) -> None:
         # As bytes, since NumPy copies records field by field.
         added = np.concatenate([np.empty(0, np.uint8), *(rows.view(np.uint8) for rows in self._waiting)])
         self._table = merged(self._table, added.view(ROW), self.store.pool)
-        self._waiting, self._waiting_bytes = [], 0
+        self._waiting, self._waiting_bytes, self._stale = [], 0, False
         self._scratch = ascent.Scratch.sized(int(np.diff(self.table.edges).max(initial=0)) + 1)
         self._slacks = None
 
@@ -214,25 +204,29 @@ class WorkingSet:
         support = np.flatnonzero(unwanted & (self.rows["alpha"] > 0))
         if len(support):
             self.store.push(self.rows, support, -self.rows["alpha"][support])
-            self._moved()
-        self.rows["kept"] = ~unwanted
-        self._merge()
-        if self.store.used > 2 * self.rows["length"].sum():
-            self.store.compact(self.rows)
+            self.rows["alpha"][support] = 0
+        if unwanted.any():
+            self.rows["kept"] = ~unwanted
+            self._slacks, self._stale = None, True  # the next merge drops them
+            if self.store.used > 4 * self._table.rows["length"].sum(where=~unwanted):
+                self._compact()
 
     def _make_room(self, needed: int) -> None:
         """Free a share of the capacity, and ``needed`` bytes at least."""
-        self.store.compact(self.rows)
+        self._compact()
         wanted = max(needed, int(_HEADROOM * self.capacity))
         if self.nbytes + wanted > self.capacity:
             self.solve(0.02, 30)  # only now is it known which of the newest constraints matter
             distance = np.repeat(self.slacks, np.diff(self.table.edges)) - self.rows["violation"]
-            unused = np.flatnonzero(self.rows["alpha"] == 0)
+            # The worst constraint of a violated slack is a support vector in all but name.
+            unused = np.flatnonzero(
+                (self.rows["alpha"] == 0) & ((distance > 0) | (self.rows["violation"] <= 0))
+            )
             unused = unused[np.argsort(-distance[unused], kind="stable")]
             freed = np.cumsum(self.rows["length"][unused]) * (self.nbytes / max(self.store.used, 1))
             unwanted = np.zeros(len(self), bool)
             unwanted[unused[: np.searchsorted(freed, self.nbytes + wanted - self.capacity) + 1]] = True
             self._remove(unwanted)
-            self.store.compact(self.rows)
+            self._compact()
         self._room = max(self.capacity, self.nbytes + max(needed, self.nbytes // 16))
         self.store.reserve(self._room // self.store.pool.itemsize)
