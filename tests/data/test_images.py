@@ -161,6 +161,15 @@ def test_truncated_file_is_named_and_untouched(tmp_path, suffix):
     assert path.read_bytes() == content
 
 
+def test_tiff_whose_pages_run_in_a_circle(tmp_path):
+    texture().save(path := tmp_path / "a.tif")
+    content = bytearray(path.read_bytes())
+    (first,) = struct.unpack_from("<I", content, 4)
+    struct.pack_into("<I", content, first + 2 + 12 * struct.unpack_from("<H", content, first)[0], first)
+    path.write_bytes(content)
+    assert image_size(path) == (100, 80)
+
+
 @pytest.mark.filterwarnings("error")
 def test_pixel_limit(tmp_path):
     def claiming(side):

@@ -186,7 +186,8 @@ def _tiff_pages(stream: Any) -> Iterator[list[Any]]:
     import tifffile
 
     with tifffile.TiffFile(stream) as tiff:
-        pages = [page.aspage() for page in tiff.pages]
+        # Counting the pages first is what finds a damaged chain that runs in a circle.
+        pages = [tiff.pages[index].aspage() for index in range(len(tiff.pages))]
         yield [page for page in pages if not (page.is_reduced or page.is_mask)] or pages
 
 
@@ -194,7 +195,7 @@ def _decode_tiff(stream: IO[bytes], page: int | None) -> Array:
     with _tiff_pages(stream) as pages:
         chosen = pages[choose_page(len(pages), page)]
         check_size(chosen.imagewidth, chosen.imagelength)
-        if chosen.imagedepth > 1 or chosen.samplesperpixel > 5:
+        if chosen.imagedepth > 1 or not 1 <= chosen.samplesperpixel <= 5:
             raise HingeboxError(f"its shape is {chosen.shape}; save one grey or RGB plane of it")
         if max(np.add(chosen.dataoffsets, chosen.databytecounts)) > chosen.parent.filehandle.size:
             raise HingeboxError("it is truncated; replace it")
@@ -208,13 +209,15 @@ def _tiff_colours(samples: Array, page: Any) -> Array:
 
     top = 2**page.bitspersample - 1 if samples.dtype.kind in "ub" else 1
     if page.photometric == PHOTOMETRIC.PALETTE and page.bitspersample <= 8:
-        palette = page.colormap.T >> (8 if page.colormap.max() > 255 else 0)
+        palette = page.colormap.reshape(3, -1).T >> (8 if page.colormap.max() > 255 else 0)
         return palette.astype(np.uint8)[samples[..., 0].astype(np.uint8)]
     if page.bitspersample < 8:
         samples, top = samples.astype(np.uint8) * np.uint8(255 // top), 255
     if page.photometric == PHOTOMETRIC.MINISWHITE:
         return top - samples[..., :1]
     if page.photometric == PHOTOMETRIC.SEPARATED:
+        if samples.shape[2] < 4:
+            raise HingeboxError("its inks are not CMYK; save it as RGB or grey")
         return ((top - samples[..., :3]) * (1 - samples[..., 3:4] / np.float32(top))).astype(samples.dtype)
     if page.photometric == PHOTOMETRIC.YCBCR and not page.jpegtables and page.compression != 7:
         return np.array(Image.frombytes("YCbCr", samples.shape[1::-1], samples.tobytes()).convert("RGB"))

@@ -35,7 +35,7 @@ class EntryReader:
         self._found, self._tree, self._lenient = found, found.tree, lenient
         self.entries: dict[str, list[Entry]] = {}
         self.classes: list[str] = []  # as the files declare them
-        self.config = cache(self._nearest_config)
+        self._config = cache(self._nearest_config)
 
     def read(self, file: str, splits: frozenset[str]) -> list[Entry]:
         if file not in self.entries:
@@ -53,7 +53,7 @@ class EntryReader:
         format, split = self._found.format, self._found.file_split(file)
         context = Context(self._tree.shown(file), self.classes, self._found.problems)
         if format.name == "yolo":  # its numbers mean nothing without the class list and the image
-            config = self.config(os.path.dirname(file))
+            config = self._config(os.path.dirname(file))
             context.classes, context.keypoints = config.classes, config.keypoints
             with syntax.at(file):
                 image = self._image(Record("", Boxes()), file, split)
@@ -105,5 +105,4 @@ class EntryReader:
                     f"{configs[0].path} and {other.path} name different classes; give one as DATA"
                 )
         self.classes += classes
-        ultralytics = any(each.ultralytics for each in everything)
-        return Config("", classes, ultralytics, any(each.keypoints for each in everything))
+        return Config("", classes, keypoints=any(each.keypoints for each in everything))

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from itertools import filterfalse
 from pathlib import Path
 
 from hingebox.boxes import Boxes
@@ -132,7 +133,7 @@ class LabelSet:
 
     def _split_by_file_name(self) -> set[str]:
         """``train_001.xml`` and ``test_001.xml``, but only if all are so named: `train` is a class too."""
-        names = {}
+        names: dict[str, str] = {}
         for file in self._files:
             if not names.setdefault(file, split_in(label_stem(file))):
                 return set()
@@ -192,27 +193,25 @@ class LabelSet:
         """Report the images that lie among labelled ones without labels; return those that are background."""
         if (self._found.named and not self._listed) or (wanted and not self.format.per_image):
             return []
-        folders = {str(each.image).rpartition(os.sep)[0]: each.file for each in entries}
+        folders = {str(each.image).rpartition(os.sep)[0] for each in entries}
         seen = {entry.image for read in self._reader.entries.values() for entry in read}
         if self.format.per_image:  # the files of other splits have not been read
             seen |= {self._key(label_stem(file), file) for file in self._files}
+        # Ultralytics' documentation says that an image with no objects needs no label file.
+        allowed = any(config.ultralytics for config in self._found.configs)
+        by_folder = set(self.splits).difference(self._found.lists)
         backgrounds = []
         for key, images in self._tree.images.items():
-            for image in images:
-                if image in seen or key in seen or (folder := image.rpartition(os.sep)[0]) not in folders:
+            for image in () if key in seen else filterfalse(seen.__contains__, images):
+                folder = image.rpartition(os.sep)[0]
+                splits = self._listed.get(self._key(image, image), set()).intersection(self.splits)
+                if not splits and folder not in folders:
                     continue
-                splits = frozenset(self._listed.get(self._key(image, image), ()))
-                splits = splits or frozenset(
-                    {self._tree.folder_split(folder)} & {*self.splits} - {*self._found.lists}
-                )
+                splits = splits or by_folder & {self._tree.folder_split(folder)}
                 if wanted and splits and not splits & wanted:
                     continue
-                # Ultralytics' documentation says that an image with no objects needs no label file.
-                allowed = (
-                    self._found.configs and self._reader.config(os.path.dirname(folders[folder])).ultralytics
-                )
                 if allowed and (splits or not self.splits):
-                    backgrounds.append(Entry(Record(image, Boxes()), image, image, splits))
+                    backgrounds.append(Entry(Record(image, Boxes()), image, image, frozenset(splits)))
                     kind = "images with no label file, taken as background"
                 else:
                     kind = "images with no labels, left out"

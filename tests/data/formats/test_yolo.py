@@ -101,6 +101,18 @@ def test_no_label_file_is_background_only_for_ultralytics(tmp_path, config, text
     assert problems(data)[0].endswith(f"{fate}: c.jpg")
 
 
+def test_a_folder_of_backgrounds_counts_but_an_unlabelled_split_does_not(tmp_path):
+    files = {
+        "data.yaml": "train: images/train\ntest: images/test\nnames: [cat]",
+        "labels/train/a.txt": CAT_YOLO,
+    }
+    make(
+        tmp_path,
+        files | dict.fromkeys(["images/train/a.jpg", "images/train/empty/b.jpg", "images/test/c.jpg"]),
+    )
+    assert contents(read(tmp_path, split="all")) == {"a.jpg": [CAT], "b.jpg": []}
+
+
 def test_fractions_are_of_the_displayed_image(tmp_path):
     exif = Image.Exif()
     exif[274] = 6

@@ -25,7 +25,7 @@ class Format:
 
 
 def _root(tag: str) -> Callable[[bytes], bool]:
-    first_element = re.compile(rb"<!--.*?-->|<(?:\w+:)?(\w+)", re.DOTALL)
+    first_element = re.compile(rb"<!--.*?(?:-->|$)|<(?:\w+:)?(\w+)", re.DOTALL)
     return lambda head: next((m[1] for m in first_element.finditer(head) if m[1]), b"") == tag.encode()
 
 
