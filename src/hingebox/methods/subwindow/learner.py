@@ -26,7 +26,8 @@ from hingebox.parallel import Executor
 from hingebox.progress import Progress
 
 _FALLBACK_C = 100.0
-_CS = (10.0, _FALLBACK_C, 1000.0)
+_STRUCTURED_CS = (_FALLBACK_C, 1000.0)
+_BINARY_CS = (1.0, 10.0, _FALLBACK_C, 1000.0)
 _RANKER_C = 100.0
 
 
@@ -45,7 +46,8 @@ class SubwindowLearner:
     ) -> None:
         self.dataset, self.options, self.seed = dataset, options, seed
         self.executor, self.progress, self.memory = executor, progress, memory
-        self.Cs = _CS if options.C is None else (float(options.C),)
+        choices = _STRUCTURED_CS if options.structured else _BINARY_CS
+        self.Cs = choices if options.C is None else (float(options.C),)
         self.fallback = _FALLBACK_C if options.C is None else self.Cs[0]
         true_boxes = {name: self._true_boxes(name) for name in dataset.classes}
         if cache is None:

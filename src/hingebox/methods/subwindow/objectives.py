@@ -18,6 +18,8 @@ from hingebox.search.branch_and_bound import best_box
 from hingebox.svm.mining import mine
 
 _PASSES = 40
+_EPOCHS = 8  # after each batch; new constraints soon undo a finer solution
+_LOOSEST_TOL = 0.3
 _BATCHES = 6
 _LEAST_BATCH = 8
 _SAMPLED_BOXES = 10
@@ -40,9 +42,15 @@ class Task:
     executor: Executor
     tol: float = 0.05
     """The relative duality gap to reach."""
+    epsilon: float = 0.01
+    """A gap of this much loss an object will do too. It spares a large C the last, slow, useless steps."""
 
     def vectors(self, words: Array, boxes: Iterable[Box]) -> Array:
         return np.array([self.kernel.vector(words, box) for box in boxes], np.float32)
+
+    def tolerance(self, C: float, dual: float) -> float:
+        allowed = C * self.epsilon
+        return max(self.tol, min(allowed / (allowed + dual), _LOOSEST_TOL) if allowed else 0)
 
     def cost(self, C: float) -> float:
         return C / max(sum(len(scene.objects) for scene in self.scenes), 1)
@@ -69,8 +77,15 @@ def train_structured(task: Task, Cs: Sequence[float]) -> Iterator[Fit]:
         working_set.scale_costs(C / previous)
         search, batch = partial(oracle, task.cost(C)), max(len(keys) // _BATCHES, _LEAST_BATCH)
         for _ in range(_PASSES):
+            tol = task.tolerance(C, working_set.dual)
             converged = mine(
-                [working_set], search, keys, batch_size=batch, tol=task.tol, executor=task.executor
+                [working_set],
+                search,
+                keys,
+                batch_size=batch,
+                tol=tol,
+                max_epochs=_EPOCHS,
+                executor=task.executor,
             )
             if converged:
                 break
