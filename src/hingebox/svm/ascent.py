@@ -123,7 +123,8 @@ def sweep(
     """Visit the blocks in ``order``; returns how many, which is fewer if the store was not ready for one.
 
     Unused constraints further than ``reach`` from mattering go to sleep, and a block with no choice left
-    becomes -1 in ``order``. ``totals`` gains the blocks' duality gaps, their spreads, and how many moved.
+    becomes -1 in ``order``. ``totals`` gains the blocks' duality gaps, their spreads, how many moved,
+    and how much the dual rose. ``w`` moves by only the share ``response`` of what the dual variables ask.
     """
     rows, chosen, violations = table.rows, scratch.chosen, scratch.violations
     for visit in range(len(order)):
@@ -160,6 +161,10 @@ def sweep(
             totals[0] += gap
             totals[1] += highest - lowest
             totals[2] += 1
+            for i in range(count):
+                totals[3] += (
+                    scratch.steps[i] * (rows[chosen[i]]["violation"] + violations[i]) / (2 * response)
+                )
         elif choices < 2:
             order[visit] = -1
     return len(order)

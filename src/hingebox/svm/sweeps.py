@@ -15,8 +15,12 @@ _CALL_WORK = 1 << 26
 _SNAPSHOTS, _SNAPSHOT_VISITS = 16, 256
 # Shrinking sets aside constraints further from mattering than this share of a block's mean spread.
 _REACH = 0.5
-# The lag is held near this share of the blocks' gaps.
-_LAG_SHARE = 0.3
+# The lag is held near the lesser of these multiples of an epoch's gaps and of its gain in the dual.
+_LAG_TO_GAP, _LAG_TO_GAIN = 0.2, 6.0
+# A new constraint jolts the dual by 1 / response, and that takes as many epochs to fade.
+_LEAST_RESPONSE = 0.01
+# Steering slows down after this many epochs, or the response would swing for ever.
+_STEERING_EPOCHS = 60
 # Many blocks of little work are visited in runs of neighbours, or finding each would cost more than using it.
 _RUN, _RUNS_FROM, _RUN_WORK = 16, 4096, 4096
 
@@ -25,6 +29,18 @@ def calls(store: Store, table: Table, blocks: int, most: int = 1 << 30) -> Itera
     """Runs of ``blocks``, each short enough for one compiled call."""
     step = max(1, min(most, _CALL_WORK * (len(table.edges) - 1) // max(store.work, 1)))
     return (slice(first, min(first + step, blocks)) for first in range(0, blocks, step))
+
+
+class _Average:
+    """The average of the weights after each visit, where the k-th visit counts as k². It samples them."""
+
+    def __init__(self, weights: Array) -> None:
+        self.value, self.visits, self.counted = weights.copy(), 0, 0
+
+    def take(self, weights: Array) -> None:
+        share = 1 - (self.counted / self.visits) ** 3 if self.visits else 1.0
+        self.value += share * (weights - self.value)
+        self.counted = self.visits
 
 
 class Sweeper:
@@ -37,54 +53,52 @@ class Sweeper:
 
     def __init__(self, store: Store, seed: int) -> None:
         self.store, self.epochs, self.response = store, 0, 1.0
-        # Rounding errors in the weights reach their target divided by the response.
-        self._least_response = 1e-6 if store.weights.dtype == np.float64 else 0.02
         self._random = np.random.default_rng(seed)
 
     def run(self, table: Table, scratch: ascent.Scratch, enough: float, max_epochs: int) -> Array:
         """Sweep until the estimated gap is ``enough``, and return the average of the later weights.
 
-        Each visit overshoots on behalf of one block, so the average has a much lower objective than any iterate.
+        Each visit overshoots for the sake of one block, so the average is much better than any iterate.
         """
-        store, blocks = self.store, len(table.edges) - 1
-        target, centre = store.unclipped(), store.solution
-        average, visits, last = centre.copy(), 0, self.epochs + max_epochs
-        # An epoch of few blocks is repeated until it has cost as much as the passes over w between epochs.
-        least = len(target) * blocks // max(store.work, 1)
+        store, blocks, last = self.store, len(table.edges) - 1, self.epochs + max_epochs
+        target, centre, average = store.unclipped(), store.solution, _Average(store.solution)
+        # This many visits cost as much as a pass over w, so no such pass comes sooner.
+        least = min(len(target) * blocks // max(store.work, 1), 4 * blocks)
         table.rows["awake"] = True
         order, reach = np.arange(blocks), np.inf
         while self.epochs < last:
             response = self.response if blocks > 1 else 1.0
             store.assign(centre + response * (target - centre))
-            start, before = store.unclipped(), visits
+            start, before = store.unclipped(), average.visits
             try:
                 while True:
-                    order, totals = self._shuffled(order), np.zeros(3)
+                    order, totals = self._shuffled(order), np.zeros(4)
                     stride = max(len(order) // _SNAPSHOTS, _SNAPSHOT_VISITS, least)
                     for part in calls(store, table, len(order), stride):
+                        if average.visits - average.counted >= stride:
+                            average.take(store.weights)
                         self._sweep(table, order[part], reach, response, scratch, totals)
-                        visits += part.stop - part.start
-                        if part.stop < len(order) or visits - before >= least:
-                            average += _share(part.stop - part.start, visits) * (store.weights - average)
+                        average.visits += part.stop - part.start
                     self.epochs += 1
-                    gap, spread, moved = totals
+                    gap, spread, moved, gain = totals
                     order, reach = order[order >= 0], _REACH * spread / max(moved, 1)
-                    if visits - before >= least or gap <= enough or self.epochs >= last:
+                    if average.visits - before >= least or gap <= enough or self.epochs >= last:
                         break
-                if visits - before < least or not blocks:
-                    average += _share(visits - before, visits) * (store.weights - average)
+                average.take(store.weights)
             finally:
                 centre = store.weights.copy()
                 target += (store.unclipped() - start) / response
                 store.assign(target)
             lag = max(store.regulariser(store.weights - centre), 0.0)
-            if gap + lag <= enough:
+            if gap + lag <= enough or (not moved and response == 1):
                 break
-            balance = (lag / (_LAG_SHARE * gap)) ** 0.25 if gap else np.inf
-            self.response = min(max(response * min(max(balance, 0.7), 1.5), self._least_response), 1.0)
-            if not moved and response == 1:
-                break
-        return average if blocks > 1 else store.weights
+            self._steer(lag, min(_LAG_TO_GAP * gap, _LAG_TO_GAIN * gain))
+        return average.value if blocks > 1 else store.weights
+
+    def _steer(self, lag: float, wanted: float) -> None:
+        factor = min(max((lag / wanted) ** 0.25, 0.8), 1.25) if wanted > 0 else np.inf
+        pace = min(max(_STEERING_EPOCHS / self.epochs, 0.05), 1.0)
+        self.response = min(max(self.response * min(factor**pace, 1.25), _LEAST_RESPONSE), 1.0)
 
     def _shuffled(self, blocks: Array) -> Array:
         if len(blocks) < _RUNS_FROM or self.store.work > _RUN_WORK * len(blocks):
@@ -110,8 +124,3 @@ class Sweeper:
                 return
             upcoming = np.concatenate([np.arange(edges[block], edges[block + 1]) for block in order[:32]])
             store.prepare(table.rows[edges[order[0]] : edges[order[0] + 1]], table.rows[upcoming])
-
-
-def _share(recent: int, visits: int) -> float:
-    """The weight of the latest visits in an average where the k-th counts as k²."""
-    return 1 - (1 - recent / visits) ** 3 if visits else 1.0
