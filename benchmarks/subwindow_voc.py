@@ -1,4 +1,4 @@
-"""Structured against binary training on VOC2007: 11-point AP on the whole test split.
+"""Structured against binary training on VOC2007, on the whole test split.
 
     python benchmarks/subwindow_voc.py DATA/voc2007 [--classes cat dog bus cow]
 
@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 import hingebox as hb
-from hingebox.boxes import clip
+from hingebox.boxes import clip, iou
 from hingebox.methods.subwindow.learner import SubwindowLearner
 from hingebox.methods.subwindow.options import SubwindowOptions
 from hingebox.methods.subwindow.word_cache import WordCache, learn_features
@@ -29,7 +29,8 @@ CS = (20.0, 100.0, 500.0)
 MEMORY = 4 << 30
 
 
-def average_precision(locator, name, cache, images):
+def measure(locator, name, cache, images):
+    """All-point AP, 11-point AP, and the share of images with the class whose box is on an object."""
     describer, found = cache.features.describer, []
     limits = locator.space.limits(describer.zoom)
     for image in images:
@@ -38,7 +39,11 @@ def average_precision(locator, name, cache, images):
         cells = np.reshape([box for box, _ in best], (-1, 4))
         xyxy = clip(cells * locator.space.steps * describer.step_size(*size), *size)
         found.append(hb.Boxes(xyxy, name, [score for _, score in best]))
-    return hb.evaluate(found, cache.dataset[list(images)].select(name)).ap50_11point
+    truth = cache.dataset[list(images)].select(name)
+    result = hb.evaluate(found, truth)
+    objects = [boxes.xyxy[~boxes.difficult] for boxes in truth.boxes]
+    hits = [(iou(one.xyxy, own) >= 0.5).any() for one, own in zip(found, objects, strict=True) if len(own)]
+    return result.ap50, result.ap50_11point, np.mean(hits)
 
 
 def split(data, name, backgrounds):
@@ -64,29 +69,26 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--classes", nargs="+", default=["cat", "dog", "bus", "cow"])
     parser.add_argument("--backgrounds", type=int, default=1000, help="trainval images without the class")
-    parser.add_argument("--no-test", action="store_true", help="stop at the held-out figures")
     arguments = parser.parse_args()
     train, test = (
         hb.read_dataset(arguments.folder, split).select(arguments.classes) for split in ("trainval", "test")
     )
     features = learn_features(train, OPTIONS, 0, SERIAL)
     train_words, test_words = WordCache(train, features, MEMORY), WordCache(test, features, MEMORY)
-    print("| class | variant | training | C | held-out AP | test AP |")
+    print("| class | variant | training | C | all-point AP | 11-point AP | localised |")
     for name, kernel, structured in product(arguments.classes, ("linear", "chi2"), (True, False)):
         images, held_out = split(train, name, arguments.backgrounds)
         start = time.process_time()
         variants = candidates(train_words, name, images, kernel, structured)
         print(f"trained in {time.process_time() - start:.0f} s of CPU", file=sys.stderr)
         for variant, locators in variants.items():
-            merits = {C: average_precision(each, name, train_words, held_out) for C, each in locators.items()}
+            merits = {C: measure(each, name, train_words, held_out)[0] for C, each in locators.items()}
             C = max(merits, key=merits.get)
-            final = (
-                np.nan
-                if arguments.no_test
-                else average_precision(locators[C], name, test_words, range(len(test)))
+            figures = " | ".join(
+                f"{each:.3f}" for each in measure(locators[C], name, test_words, range(len(test)))
             )
             training = "structured" if structured else "binary"
-            print(f"| {name} | {variant} | {training} | {C:g} | {merits[C]:.3f} | {final:.3f} |", flush=True)
+            print(f"| {name} | {variant} | {training} | {C:g} | {figures} |", flush=True)
     print(f"{time.process_time() / 60:.1f} minutes of CPU")
 
 

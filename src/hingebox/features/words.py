@@ -65,4 +65,6 @@ def merge_cells(words: Array, steps: int) -> Array:
     rows, columns = (-(-side // steps) for side in words.shape[:2])
     padded = np.full((rows * steps, columns * steps, words.shape[2]), NO_WORD, words.dtype)
     padded[: words.shape[0], : words.shape[1]] = words
-    return padded.reshape(rows, steps, columns, -1).swapaxes(1, 2).reshape(rows, columns, -1)
+    # Moving a cell's row of words as one item is several times faster.
+    runs = padded.reshape(rows, steps, columns, -1).view(f"V{steps * words.shape[2] * words.itemsize}")
+    return runs.swapaxes(1, 2).copy().view(words.dtype).reshape(rows, columns, -1)

@@ -19,7 +19,7 @@ QUEUE_BYTES = 96 << 10
 _NO_LIMITS = BoxLimits()
 _NO_TRUTH = np.empty((0, 4))
 _STEPS_A_CALL = 20_000  # between calls, Ctrl-C is heard
-_PATIENCE = 0.3  # the share of a sweep's time that splitting may take, before the sweep finishes for it
+_PATIENCE = 0.15  # the share of a sweep's time that splitting may take, before the sweep finishes for it
 _LEAST_TILE = 64
 
 

@@ -14,6 +14,9 @@ from hingebox.methods.subwindow.scorers import Scorer
 from hingebox.search.box_sets import BoxLimits, Range
 from hingebox.search.branch_and_bound import Found, best_boxes
 
+# Training holds background to −1, so a floor near that would return the whole image in pieces.
+_BACKGROUND = -0.75
+
 
 @dataclass(frozen=True)
 class OutputSpace:
@@ -22,7 +25,7 @@ class OutputSpace:
     sizes: SizeRange
     aspects: Range
     guesses: int
-    """How many boxes a search goes on to find once "no object" is the best output."""
+    """How many boxes that score like background a search takes, before it stops."""
 
     @classmethod
     def around(cls, boxes: list[Array], zoom: float, cells: int) -> Self:
@@ -66,6 +69,6 @@ class Locator:
             final = self.ranker.score(words, box) if self.ranker else score + bias
             if final > floor:
                 yield Found(box, final)
-            guesses -= score + bias <= 0
+            guesses -= score <= max(_BACKGROUND - bias, 0)
             if not guesses:
                 return
