@@ -1,5 +1,5 @@
 // dlib's structural solver on the OCR chain, with a compiled oracle and sparse vectors. `svm.py` runs it.
-//   g++ -O3 -march=native -DNDEBUG svm_dlib_chain.cpp -ldlib -lblas -llapack -o dlib_chain
+//   g++ -O3 -march=native -DNDEBUG svm_dlib_chain.cpp -ldlib -lopenblas -o dlib_chain
 #include <ctime>
 #include <dlib/svm.h>
 #include <fstream>

@@ -9,15 +9,12 @@ import numpy as np
 from hingebox.jit import inline, kernel
 from hingebox.problems.structure import Nodes
 from hingebox.svm.blocks import Array
-from hingebox.svm.compiled import PANEL, max_rows
+from hingebox.svm.compiled import PANEL, max_rows, padded_table
 
 
 def link_tables(weights: Array) -> Array:
     """``tables``, from weights shaped (link, parent's state, state)."""
-    links, states, _ = weights.shape
-    tables = np.zeros((links + 1, states, states + -states % 4))
-    tables[:links, :, :states] = weights.transpose(0, 2, 1)
-    return tables
+    return padded_table(np.concatenate([weights.transpose(0, 2, 1), np.zeros((1, *weights.shape[1:]))]))
 
 
 @inline

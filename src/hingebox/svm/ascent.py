@@ -25,7 +25,7 @@ dots, products, move, ready, expect = map(method, ("dots", "products", "move", "
 
 _SPARE = -1
 # A visit ends once the block's worst pair of variables is this much closer than it was.
-_VISIT_GAIN = 0.1
+_VISIT_GAIN = 0.3
 _ROUNDING = 1e-13
 
 

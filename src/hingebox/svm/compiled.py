@@ -13,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
 from hingebox.jit import _FLAGS, _compile
+from hingebox.simd import aligned
 
 # Without reference counts, which cost more than a short dot product.
 _OPTIONS = {"fastmath": _FLAGS, "error_model": "numpy", "forceinline": True, "_nrt": False}
@@ -59,6 +60,14 @@ def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
 
 PANEL = 32
 """The most columns that ``sum_rows`` and ``max_rows`` keep in registers."""
+
+
+def padded_table(values: Any) -> Any:
+    """A copy for ``sum_rows`` or ``max_rows``, with rows that start where vector loads are fastest."""
+    *rows, columns = values.shape
+    table = aligned((*rows, 2 * (columns + -columns % 4))).view("f8")
+    table[..., :columns], table[..., columns:] = values, 0
+    return table
 
 
 def _row_reduction(start: float, combine: Callable[[Any, Any, Any, Any], Any]) -> Any:

@@ -12,15 +12,15 @@ from hingebox.svm.one_slack import OneSlack
 from hingebox.svm.task import Task
 from hingebox.svm.working_set import WorkingSet
 
-# Between two searches, the gap on the cached constraints is brought down to this share of the true one.
-_ASCENT_SHARE, _ASCENT_EPOCHS = 0.6, 300
-# While the cache knows too little, weights that fit it swing far and find poor constraints. So if a pass
-# leaves more than the share _SLOW of the gap, the next weights go only part of the way.
-_SLOW, _INERTIA = 0.25, 0.5
+# Between searches, the gap on the cached constraints is brought down to a share of the true one, and the weights
+# keep a share of their old values. While the cache knows too little, weights that fit it swing far and find
+# poor constraints. The sign of that is a pass that leaves more than _SLOW of the gap.
+_BOLD, _CAUTIOUS, _SLOW = (0.3, 0.0), (0.8, 0.5), 0.25
+_ASCENT_EPOCHS = 300
 # A constraint goes when this many searches in a row find it unused.
 _PATIENCE = 2
 # The first weights come from this many samples or more, then from twice as many, and so on.
-_FIRST_SAMPLES, _GROWTH_EPOCHS = 32, 3
+_FIRST_SAMPLES, _GROWTH_EPOCHS = 16, 2
 # A hard margin's slacks cost this many times the squared norm limit, and are nil below the second figure.
 _HARD_COST, _NO_SLACK = 1e6, 1e-9
 
@@ -81,10 +81,9 @@ class CuttingPlanes:
             self.certify(executor)
         previous = np.inf
         while self.reducible_gap > tol and len(self.primal_curve) < max_passes:
-            enough = max(_ASCENT_SHARE * self._distance, 0.5 * tol * self.dual)
-            inertia = _INERTIA if self._distance > _SLOW * previous else 0.0
+            share, inertia = _CAUTIOUS if self._distance > _SLOW * previous else _BOLD
             previous = self._distance
-            self.solver.ascend(enough, _ASCENT_EPOCHS, inertia)
+            self.solver.ascend(max(share * self._distance, 0.5 * tol * self.dual), _ASCENT_EPOCHS, inertia)
             self.cache.prune(_PATIENCE)
             self.certify(executor)
 
@@ -157,7 +156,8 @@ class CuttingPlanes:
         for halvings in range((len(shuffled) // _FIRST_SAMPLES).bit_length() - 1, 0, -1):
             size = len(shuffled) >> halvings
             self._scale_to(cost / self.shares[shuffled[:size]].sum())
-            self._search(np.sort(shuffled[done:size]), executor)
+            # The first samples met the worst weights, and are few, so they are searched again.
+            self._search(np.sort(shuffled[done if halvings < 3 else 0 : size]), executor)
             self.cache.ascend(0.0, _GROWTH_EPOCHS)
             self.best, done = self.cache.weights, size
         self._scale_to(cost)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hingebox.svm.blocks import Array
-from hingebox.svm.compiled import PANEL, lean, prefetch, sum_rows
+from hingebox.svm.compiled import PANEL, lean, padded_table, prefetch, sum_rows
 
 # Below this share of non-zeros, the sparse form of a dense matrix is the faster one.
 _SPARSE_BELOW = 0.3
@@ -108,8 +108,7 @@ class SparsePoints(NamedTuple):
 
     def scorer(self, unary: Array) -> Any:
         """A function from point numbers to their products with each row of ``unary``."""
-        table = np.zeros((self.width, len(unary) + -len(unary) % 4))
-        table[:, : len(unary)] = unary.T
+        table = padded_table(unary.T)
 
         def scores(chosen: Array) -> Array:
             out = np.empty(len(chosen) * len(unary) + 4)  # each row's padding spills into the next row

@@ -14,7 +14,7 @@ _CALL_WORK = 1 << 26
 # The average takes in the weights this often in an epoch, but no more often than every so many visits.
 _SNAPSHOTS, _SNAPSHOT_VISITS = 16, 256
 # Shrinking sets aside constraints further from mattering than this share of a block's mean spread.
-_REACH = 0.5
+_REACH = 0.25
 # The lag is held near the lesser of these multiples of an epoch's gaps and of its gain in the dual.
 _LAG_TO_GAP, _LAG_TO_GAIN = 0.2, 6.0
 # A new constraint jolts the dual by 1 / response, and that takes as many epochs to fade.
@@ -22,7 +22,7 @@ _LEAST_RESPONSE = 0.01
 # Steering slows down after this many epochs, or the response would swing for ever.
 _STEERING_EPOCHS = 60
 # Many blocks of little work are visited in runs of neighbours, or finding each would cost more than using it.
-_RUN, _RUNS_FROM, _RUN_WORK = 16, 4096, 4096
+_RUN, _RUNS_FROM, _RUN_WORK = 24, 4096, 4096
 
 
 def calls(store: Store, table: Table, blocks: int, most: int = 1 << 30) -> Iterator[slice]:
@@ -103,10 +103,9 @@ class Sweeper:
     def _shuffled(self, blocks: Array) -> Array:
         if len(blocks) < _RUNS_FROM or self.store.work > _RUN_WORK * len(blocks):
             return self._random.permutation(blocks)
-        blocks, whole = np.sort(blocks), len(blocks) - len(blocks) % _RUN
-        return np.concatenate(
-            [self._random.permutation(blocks[:whole].reshape(-1, _RUN)).ravel(), blocks[whole:]]
-        )
+        whole = len(blocks) - len(blocks) % _RUN
+        runs = blocks[:whole].reshape(-1, _RUN)
+        return np.append(runs.take(self._random.permutation(len(runs)), axis=0), blocks[whole:])
 
     def _sweep(
         self,

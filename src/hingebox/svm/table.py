@@ -25,6 +25,8 @@ ROW = np.dtype(
     ],
     align=True,
 )
+_FRESH = np.zeros(1, ROW)
+_FRESH["violation"], _FRESH["kept"] = np.nan, True
 
 
 class Table(NamedTuple):
@@ -44,10 +46,8 @@ def empty_table() -> Table:
 
 
 def new_rows(keys: Array, costs: Array | float, margins: Array | float) -> Array:
-    rows = np.zeros(len(keys), ROW)
+    rows = _FRESH.view(np.uint8)[None].repeat(len(keys), axis=0).view(ROW).ravel()
     rows["key"], rows["cost"], rows["margin"] = keys, costs, margins
-    rows["violation"] = np.nan
-    rows["awake"] = rows["kept"] = True
     return rows
 
 

@@ -137,8 +137,8 @@ class WorkingSet:
 
     def prune(self, patience: int) -> None:
         """Drop the constraints that were unused at this many calls in a row."""
-        self.rows["idle"] = np.where(self.rows["alpha"] > 0, 0, self.rows["idle"] + 1)
-        self._remove(self.rows["idle"] >= patience)
+        self.rows["idle"] = idle = (self.rows["idle"] + 1) * (self.rows["alpha"] == 0)
+        self._remove(idle >= patience)
 
     def scale_costs(self, factor: float) -> None:
         """Multiply every cost, as when C changes. The next solve starts warm."""
@@ -201,14 +201,16 @@ class WorkingSet:
         self._slacks = None
 
     def _remove(self, unwanted: Array) -> None:
-        support = np.flatnonzero(unwanted & (self.rows["alpha"] > 0))
+        dropped = np.flatnonzero(unwanted)
+        support = dropped[self.rows["alpha"][dropped] > 0]
         if len(support):
             self.store.push(self.rows, support, -self.rows["alpha"][support])
             self.rows["alpha"][support] = 0
-        if unwanted.any():
-            self.rows["kept"] = ~unwanted
+        if len(dropped):
+            self.rows["kept"][dropped] = False
             self._slacks, self._stale = None, True  # the next merge drops them
-            if self.store.used > 4 * self._table.rows["length"].sum(where=~unwanted):
+            lengths = self._table.rows["length"]
+            if self.store.used > 4 * (lengths.sum() - lengths[dropped].sum()):
                 self._compact()
 
     def _make_room(self, needed: int) -> None:
