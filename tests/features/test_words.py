@@ -55,7 +55,7 @@ def test_descriptors_match_sums_of_pixels(style, tolerance):
 def test_bands_do_not_show(monkeypatch):
     pixels = texture(70, 30)
     whole = descriptor_grid(pixels, "sift", True)
-    monkeypatch.setattr(descriptors, "_BAND", 5)
+    monkeypatch.setattr(descriptors, "_BAND_CELLS", 5)
     np.testing.assert_allclose(descriptor_grid(pixels, "sift", True), whole, atol=1e-5)
 
 

@@ -22,7 +22,7 @@ _COLOUR_WEIGHT = 1 / 100
 _MARGIN = 2 * max(SCALES) + 2  # steps that a patch reaches with its blur and its wavelets
 _FLAT = 0.25  # grey levels a pixel, as the root mean square over bins; flatter patches get no descriptor
 _SIFT_CLIP = 0.2
-_BAND = 128  # rows of the grid at a time, so that memory does not grow with the image's height
+_BAND_CELLS = 1 << 16  # described at a time, so that memory does not grow with the image
 
 
 def descriptor_length(style: str, colour: bool) -> int:
@@ -40,8 +40,9 @@ def describe(pixels: Array, style: str, colour: bool) -> Iterator[tuple[Array, A
     """
     rows, columns = grid_shape(pixels)
     length = descriptor_length(style, colour)
-    for first in range(0, rows, _BAND):
-        band = min(_BAND, rows - first)
+    band_rows = max(_BAND_CELLS // columns, _MARGIN)
+    for first in range(0, rows, band_rows):
+        band = min(band_rows, rows - first)
         integral, chroma = _grey_and_chroma(pixels, first, band + 2 * _MARGIN, columns + 2 * _MARGIN)
         for index, scale in enumerate(SCALES):
             bins = _pool(_block_responses(integral, scale, CHANNELS[style]), scale)
@@ -78,7 +79,7 @@ def _grey_and_chroma(pixels: Array, first: int, rows: int, columns: int) -> tupl
 
 
 @inline
-def _octant(dx: float, dy: float) -> float:
+def _octant(dx: float, dy: float) -> np.float32:
     """The direction in eighths of a turn, from 0 to 8, to a quarter of a degree."""
     small, large = min(abs(dx), abs(dy)), max(abs(dx), abs(dy))
     slope = small / (large + np.float32(1e-12))

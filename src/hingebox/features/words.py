@@ -6,10 +6,12 @@ import numpy as np
 from PIL import Image
 
 from hingebox.boxes import Array
+from hingebox.errors import HingeboxError
 from hingebox.features.codebook import Codebook
 from hingebox.features.descriptors import SCALES, STEP, describe, grid_shape
 
 NO_WORD = -1
+_MOST_PIXELS = 1_000_000_000
 
 
 @dataclass(frozen=True)
@@ -21,10 +23,15 @@ class Describer:
 
     def resized(self, pixels: Array) -> Array:
         height, width = pixels.shape[:2]
+        size = self._side(width), self._side(height)
+        if size[0] * size[1] > _MOST_PIXELS:
+            raise HingeboxError(
+                f"a {width}x{height} image at zoom {self.zoom:g} has over {_MOST_PIXELS // 10**6} million "
+                "pixels; search a region of it, or train with a smaller zoom"
+            )
         pixels = pixels if pixels.dtype == np.uint8 else np.clip(pixels + 0.5, 0, 255).astype(np.uint8)
         if self.zoom == 1:
-            return np.require(pixels, requirements="CW")
-        size = self._side(width), self._side(height)
+            return np.require(pixels, requirements=["C", "W"])
         return np.array(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR))
 
     def _side(self, side: int) -> int:

@@ -1,7 +1,7 @@
 """Box scores ``Σ g_k(h_k)`` over a box's word counts ``h``, as additive kernels give, and their bound."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -104,7 +104,7 @@ def _monotone_parts(values: Array, counts: Array) -> Array:
 
 
 @inline
-def _locate(tables: CountTables, box: Box, first: int, length: int, side: int) -> int:
+def _locate(tables: CountTables, box: Box, first: int, length: int, side: int) -> Any:
     """Note in ``scratch[side]`` the entries for a chunk of the box's counts, and return their total."""
     integrals = tables.integrals
     left, top, right, bottom = np.uintp(box[0]), np.uintp(box[1]), np.uintp(box[2]), np.uintp(box[3])

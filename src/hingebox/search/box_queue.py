@@ -1,6 +1,6 @@
 """The compiled core of subwindow search: a bounded queue of box sets, and the loop that empties it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,7 +40,7 @@ def new_queue(everything: BoxSet, capacity: int) -> Queue:
 
 
 @inline
-def _read(queue: Queue, row: int) -> BoxSet:
+def _read(queue: Queue, row: int) -> Any:
     sets, at = queue.sets, np.uintp(row)
     return (
         np.int64(sets[at, 0]),

@@ -19,6 +19,7 @@ Box = tuple[int, int, int, int]
 BoxSet = tuple[int, int, int, int, int, int, int, int]
 Range = tuple[float, float]
 _ANY = (0.0, math.inf)
+_MOST_CACHED = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class BoxLimits:
             object.__setattr__(self, name, (float(least), float(greatest)))
 
     def allow(self, width: Array, height: Array) -> Array:
-        allowed = np.True_
+        allowed = np.array(True)
         for value, (least, greatest) in (
             (width, self.width),
             (height, self.height),
@@ -46,7 +47,7 @@ class BoxLimits:
             (width / height, self.aspect),
         ):
             allowed = allowed & (least <= value) & (value <= greatest)
-        return np.asarray(allowed)
+        return allowed
 
     def longest_sides(self, rows: int, columns: int) -> tuple[int, int]:
         """No allowed box on such a grid is taller, or wider."""
@@ -75,10 +76,14 @@ class Space(NamedTuple):
     truth: Array
 
 
-@lru_cache(maxsize=64)
 def allowed_sizes(limits: BoxLimits, rows: int, columns: int) -> Sizes | None:
     """None if no box is allowed."""
     rows, columns = limits.longest_sides(rows, columns)
+    return (_sizes if rows * columns <= _MOST_CACHED else _sizes.__wrapped__)(limits, rows, columns)
+
+
+@lru_cache(maxsize=64)
+def _sizes(limits: BoxLimits, rows: int, columns: int) -> Sizes | None:
     allowed = np.zeros((rows + 1, columns + 1), bool)
     allowed[1:, 1:] = limits.allow(np.arange(1, columns + 1), np.arange(1, rows + 1)[:, None])
     heights, widths = np.flatnonzero(allowed.any(1)), np.flatnonzero(allowed.any(0))

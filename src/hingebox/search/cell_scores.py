@@ -44,10 +44,14 @@ class CellScores:
         if self.occupied is not None and self.occupied.shape != self.shape:
             raise HingeboxError(f"occupied must be {self.shape} as the scores are, not {self.occupied.shape}")
 
+    def within(self, window: Box) -> Array:
+        """The scores of one window's cells. A subclass may compute them only now."""
+        return self.scores[window[1] : window[3], window[0] : window[2]]
+
     def tables(self, window: Box, kept: Array | None) -> SumTables:
         """For the cells of ``window``; those not ``kept`` count for nothing."""
         left, top, right, bottom = window
-        scores = self.scores[top:bottom, left:right]
+        scores = self.within(window)
         if kept is not None:
             scores = scores * kept[..., None]
         integrals = np.empty((bottom - top + 1, right - left + 1, scores.shape[2], 2))

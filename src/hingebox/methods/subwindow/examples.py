@@ -87,4 +87,4 @@ def _cells(box: Box) -> tuple[slice, slice]:
 
 
 def _meet(boxes: Array, words: Array) -> Array:
-    return (boxes[:, 2:] > 0).all(axis=1) & (boxes[:, :2] < words.shape[1::-1]).all(axis=1)
+    return np.asarray(((boxes[:, 2:] > 0) & (boxes[:, :2] < words.shape[1::-1])).all(axis=1))

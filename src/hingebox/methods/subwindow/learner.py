@@ -29,6 +29,7 @@ _FALLBACK_C = 100.0
 _STRUCTURED_CS = (_FALLBACK_C, 1000.0)
 _BINARY_CS = (1.0, 10.0, _FALLBACK_C, 1000.0)
 _RANKER_C = 100.0
+_PASS_SHARE = 0.2  # of the work that is left, for the progress display: the passes needed are not known
 
 
 class SubwindowLearner:
@@ -134,8 +135,15 @@ class SubwindowLearner:
             self.seed,
             self.executor,
         )
+        steps_left = float(len(images))
+
+        def advance(share: float) -> None:
+            nonlocal steps_left
+            self.progress.advance(f"Training {name}", share * steps_left)
+            steps_left *= 1 - share
+
         if self.options.structured:
-            path = train_structured(task, Cs)
+            path = train_structured(task, Cs, partial(advance, _PASS_SHARE))
         else:
             path = train_binary(task, Cs, partial(sample_at_random, limits, self.seed))
         for C, fit in zip(Cs, path, strict=True):
@@ -148,5 +156,6 @@ class SubwindowLearner:
                 )
                 [ranker] = train_binary(ranking, [_RANKER_C], partial(sample_detections, locator, limits))
                 locator = Locator(space, fit.scorer, ranker.scorer)
-            self.progress.advance(f"Training {name}", len(images))
+            advance(1)
+            steps_left = len(images)
             yield locator

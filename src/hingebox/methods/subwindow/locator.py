@@ -8,7 +8,7 @@ import numpy as np
 
 from hingebox.boxes import Array, area, sides
 from hingebox.features.descriptors import STEP
-from hingebox.features.words import merge_cells
+from hingebox.features.words import NO_WORD, merge_cells
 from hingebox.methods.model import SizeRange
 from hingebox.methods.subwindow.scorers import Scorer
 from hingebox.search.box_sets import BoxLimits, Range
@@ -66,7 +66,10 @@ class Locator:
         guesses = self.space.guesses
         search_floor = -np.inf if self.ranker else floor - bias
         for box, score in best_boxes(self.scorer.scores(words), limits, floor=search_floor):
-            final = self.ranker.score(words, box) if self.ranker else score + bias
+            final = score + bias
+            if self.ranker:
+                final = self.ranker.score(words, box)
+                words[box[1] : box[3], box[0] : box[2]] = NO_WORD  # as the search does
             if final > floor:
                 yield Found(box, final)
             guesses -= score <= max(_BACKGROUND - bias, 0)

@@ -62,7 +62,9 @@ class Fit(NamedTuple):
     converged: bool
 
 
-def train_structured(task: Task, Cs: Sequence[float]) -> Iterator[Fit]:
+def train_structured(
+    task: Task, Cs: Sequence[float], on_pass: Callable[[], None] = lambda: None
+) -> Iterator[Fit]:
     """Margin rescaling by cutting planes: ``w·ψ(x, y) − w·ψ(x, y') ≥ Δ(y, y') − ξ`` for all ``y'``."""
     examples = [Example(scene, rank) for scene in task.scenes for rank in range(len(scene.objects) + 1)]
     keys = np.random.default_rng(task.seed).permutation(len(examples)).tolist()
@@ -90,6 +92,7 @@ def train_structured(task: Task, Cs: Sequence[float]) -> Iterator[Fit]:
             if converged:
                 break
             working_set.prune(patience=5)
+            on_pass()
         yield Fit(task.kernel.scorer(working_set), working_set.primal, converged)
 
 
@@ -122,10 +125,12 @@ def train_binary(task: Task, Cs: Sequence[float], sampler: Sampler) -> Iterator[
     cost = task.cost(Cs[0])
     working_set, first = task.kernel.working_set(task.capacity, task.seed), 0
     for objects, others in task.executor.map(vectors, task.scenes):
-        for count, sides in ((len(objects), (objects, None)), (len(others), (None, others))):
-            if count:
-                working_set.add(task.kernel.constraints(first + np.arange(count), cost, *sides, 1.0))
-                first += count
+        keys = first + np.arange(len(objects) + len(others))
+        first += len(keys)
+        if len(objects):
+            working_set.add(task.kernel.constraints(keys[: len(objects)], cost, objects, None, 1.0))
+        if len(others):
+            working_set.add(task.kernel.constraints(keys[len(objects) :], cost, None, others, 1.0))
     for previous, C in zip([Cs[0], *Cs], Cs, strict=False):
         working_set.scale_costs(C / previous)
         converged = working_set.solve(task.tol / 5)  # with no searches to pay for, precision is cheap
@@ -137,7 +142,8 @@ def sample_at_random(limits: BoxLimits, seed: int, scene: Scene, words: Array) -
     random = np.random.default_rng([seed, scene.image, scene.mirrored])
     wanted = _SAMPLED_BOXES * max(len(scene.objects), 1)
     size, aspect = (
-        np.exp(random.uniform(*np.log(span), 20 * wanted)) for span in (limits.area, limits.aspect)
+        np.exp(random.uniform(np.log(low), np.log(high), 20 * wanted))
+        for low, high in (limits.area, limits.aspect)
     )
     grid = np.array(words.shape[1::-1])
     sides = np.rint(np.sqrt(np.stack([size * aspect, size / aspect], axis=1))).clip(1, grid).astype(int)

@@ -52,6 +52,20 @@ def node_histogram(words: Array, box: Box, paths: Array) -> Array:
     return np.bincount(paths.ravel(), np.repeat(counts, paths.shape[1]))
 
 
+class _WordSums(CellScores):
+    """Scores are many times larger than words, so a large image gets them one window at a time."""
+
+    def __init__(self, words: Array, weights: Array, levels: tuple[int, ...]) -> None:
+        self.words, self.weights, self.levels = words.copy(), weights, levels
+        self.shape, self.occupied = words.shape[:2], occupied_cells(self.words)
+
+    def within(self, window: Box) -> Array:
+        words = self.words[window[1] : window[3], window[0] : window[2]]
+        rows, columns, depth = words.shape
+        cells = np.repeat(np.arange(rows * columns, dtype=np.int32), depth)
+        return point_scores((rows, columns), cells, words.ravel(), self.weights)
+
+
 @dataclass(frozen=True, eq=False)
 class LinearScorer:
     """``bias + Σ weights[word, bin]`` over a box's words."""
@@ -62,10 +76,7 @@ class LinearScorer:
 
     def scores(self, words: Array) -> CellScores:
         """Without the bias."""
-        rows, columns, depth = words.shape
-        cells = np.repeat(np.arange(rows * columns, dtype=np.int32), depth)
-        grid = point_scores((rows, columns), cells, words.ravel(), self.weights)
-        return CellScores(grid, self.levels, occupied_cells(np.ascontiguousarray(words)))
+        return _WordSums(words, self.weights, self.levels)
 
     def score(self, words: Array, box: Box) -> float:
         return self.bias + float(
