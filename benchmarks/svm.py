@@ -26,7 +26,7 @@ READY = {
     "chain_large": Chain,
 }
 # Relative gaps to stop at. Each solver is timed at the loosest that ends within 0.1% of the optimum.
-GAPS = (4e-3, 3e-3, 2e-3, 1.5e-3, 1e-3)
+GAPS = (3e-3, 2e-3, 1e-3)
 
 
 def header(*columns):
@@ -152,11 +152,15 @@ def growth(arguments):
             inputs = [np.abs(x - (random.random(x.shape) < 0.01)) for _ in range(copies) for x in X]
             data = (np.array(inputs), np.tile(y, copies)) if name == "ocr_mc" else (inputs, y * copies)
             del inputs
-            svm = StructuredSVM(READY[name](), 100 * copies, cache_bytes=1 << 30)
+            svm = StructuredSVM(READY[name](), 100 * copies)
             seconds = timed(svm, *data)[0]
             tracemalloc.start()  # it counts the whole cache, though only the pages in use are real
             planes = svm.set_params(warm_start=True).fit(*data)._warm[1]
-            peak = tracemalloc.get_traced_memory()[1] - svm.cache_bytes + planes.cache.store.nbytes
+            peak = (
+                tracemalloc.get_traced_memory()[1]
+                - planes.cache.store.pool.nbytes
+                + planes.cache.store.nbytes
+            )
             tracemalloc.stop()
             row(name, copies, len(data[1]), seconds, round(peak / 1e6))
 

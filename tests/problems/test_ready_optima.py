@@ -96,7 +96,7 @@ def test_equals_the_enumerated_program(name, rescaling, kernel):
 
 @pytest.mark.parametrize("name", CASES)
 def test_sparse_inputs_and_a_linear_kernel_give_the_primal_model(name):
-    problem, X, y, features, *_ = written_out(name)
+    problem, X, y, *_ = written_out(name)
     compressed = [sparse.csr_matrix(x) for x in X] if name == "chain" else sparse.coo_array(X)
     primal = StructuredSVM(problem, 30, tol=1e-8).fit(X, y)
     for kernel in (None, "linear"):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from toy_problems import Listed, Searched, enumerated_optimum, listed_losses, listed_samples
 
-from hingebox.errors import HingeboxError
+from hingebox.errors import HingeboxError, HingeboxWarning
 from hingebox.svm import GapWarning, Problem, StructuredSVM, choose_C
 
 X, y = listed_samples(0, count=100)
@@ -95,6 +95,19 @@ def test_an_approximate_search_is_uncertified():
 
     svm = StructuredSVM(changed(approximate=True, loss_augmented_argmax=partial)).fit(X, y)
     assert not svm.certified_ and 0 <= svm.duality_gap_ <= 1e-3
+
+
+def test_a_search_that_is_caught_missing_loses_its_certificate():
+    forgetful = changed(
+        loss_augmented_argmax=lambda _, x, truth, w: int(np.argmax(x @ w - 9 * (np.arange(4) == truth)))
+    )
+    with pytest.warns(HingeboxWarning, match="check_problem"):
+        assert not StructuredSVM(forgetful).fit(X, y).certified_
+
+
+def test_a_kernel_that_is_not_one():
+    with pytest.raises(HingeboxError, match="positive semi-definite"):
+        StructuredSVM(Listed(), kernel=lambda a, b: -float(a[1] == b[1])).fit(X[:5], y[:5])
 
 
 def marked(x):

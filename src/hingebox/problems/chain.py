@@ -15,9 +15,9 @@ from hingebox.svm.python_task import as_samples
 
 
 class Chain(Linked):
-    """Inputs are ``(length, features)`` arrays or sparse matrices, and outputs ``(length,)`` arrays of labels.
+    """Inputs are ``(length, features)`` arrays, dense or sparse, and outputs ``(length,)`` labels.
 
-    A labelling scores ``Σ unary[yₜ]·xₜ + Σ transition[yₜ₋₁, yₜ]``, and its loss is the number of wrong labels.
+    A labelling scores ``Σ unary[yₜ]·xₜ + Σ transition[yₜ₋₁, yₜ]``, and its loss counts the wrong labels.
     ``classes`` fixes the states and their order; ``bias`` adds a regularised constant to each.
     """
 
@@ -33,7 +33,8 @@ class Chain(Linked):
         for number, sequence in enumerate(sequences):
             if sequence.shape[1] != sequences[0].shape[1]:
                 raise HingeboxError(
-                    f"sample {number} has {sequence.shape[1]} features, but sample 0 has {sequences[0].shape[1]}"
+                    f"sample {number} has {sequence.shape[1]} features, "
+                    f"but sample 0 has {sequences[0].shape[1]}"
                 )
         sizes = np.array([sequence.shape[0] for sequence in sequences])
         edges = np.concatenate([[0], np.cumsum(sizes)])

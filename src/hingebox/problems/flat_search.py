@@ -12,7 +12,8 @@ def worst_classes(
 ) -> tuple[Array, Array, Array]:
     """Up to three violated classes of each sample, worst first, as samples and classes; and the slacks.
 
-    Each is violated at least ``near`` times as much as the worst. An empty ``costs`` stands for the zero-one loss.
+    Each is violated at least ``near`` times as much as the worst.
+    An empty ``costs`` stands for the zero-one loss.
     """
     keys, classes = np.empty(3 * len(samples), np.int64), np.empty(3 * len(samples), np.int64)
     slacks, violations, count = np.empty(len(samples)), np.empty(scores.shape[1]), 0

@@ -49,10 +49,10 @@ class Hierarchy(Classifier):
             message = f"the classes {strays[:5]} are not in parents, so they belong to no group"
             warnings.warn(message, HingeboxWarning, stacklevel=2)
         self.costs_ = np.full((len(classes), len(classes)), 1.0 + max(heights.values(), default=0))
-        below, nodes = self._codes().tocsc(), self.nodes
-        for number in np.argsort([-heights.get(node, 0) for node in nodes]):
+        below, names = self._codes().tocsc(), self.nodes
+        for number in np.argsort([-heights.get(node, 0) for node in names]):
             held = below.indices[below.indptr[number] : below.indptr[number + 1]]
-            self.costs_[np.ix_(held, held)] = heights.get(nodes[number], 0)
+            self.costs_[np.ix_(held, held)] = heights.get(names[number], 0)
         np.fill_diagonal(self.costs_, 0)
 
     def _codes(self) -> Any:

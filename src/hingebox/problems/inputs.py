@@ -19,7 +19,8 @@ def feature_matrix(rows: Any, sample_of: Callable[[int], int] = int) -> Any:
         for number, row in enumerate(rows := list(rows)):
             if np.shape(row) != np.shape(rows[0]):
                 raise HingeboxError(
-                    f"sample {number} has features of shape {np.shape(row)}, but sample 0 has {np.shape(rows[0])}"
+                    f"sample {number} has features of shape {np.shape(row)}, "
+                    f"but sample 0 has {np.shape(rows[0])}"
                 )
         if rows and sparse.issparse(rows[0]):
             rows = sparse.vstack([row.reshape(1, -1) for row in rows])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hingebox.errors import HingeboxError
-from hingebox.problems.ready import ReadyProblem, Violators, members
+from hingebox.problems.ready import Aim, ReadyProblem, Violators, members
 from hingebox.problems.structure import Nodes
 from hingebox.problems.tree_search import link_tables, margin_search, slack_search
 from hingebox.svm.blocks import Array
@@ -28,16 +28,16 @@ class Linked(ReadyProblem):
         return found
 
     def _violators(
-        self, nodes: Nodes, samples: Array, scores: Array, links: Array, truths: Array, slack_rescaled: bool
+        self, nodes: Nodes, samples: Array, scores: Array, links: Array, truths: Array, aim: Aim
     ) -> Violators:
         sizes = nodes.edges[samples + 1] - nodes.edges[samples]
-        if slack_rescaled and sizes.max() ** 2 * scores.shape[1] > _SLACK_LIMIT:
+        if aim.slack_rescaled and sizes.max() ** 2 * scores.shape[1] > _SLACK_LIMIT:
             raise HingeboxError(
-                f"sample {samples[sizes.argmax()]} has {sizes.max()} positions, but slack rescaling takes at most "
-                f"{int((_SLACK_LIMIT / scores.shape[1]) ** 0.5)}; split it, or use margin rescaling"
+                f"sample {samples[sizes.argmax()]} has {sizes.max()} positions, but slack rescaling takes "
+                f"at most {int((_SLACK_LIMIT / scores.shape[1]) ** 0.5)}; split it, or rescale the margin"
             )
         found, violations = np.empty(len(scores), np.int64), np.empty(len(samples))
-        (slack_search if slack_rescaled else margin_search)(
+        (slack_search if aim.slack_rescaled else margin_search)(
             nodes, samples, scores, links, truths, found, violations
         )
         owners = np.repeat(np.arange(len(samples)), sizes)

@@ -10,14 +10,14 @@ from sklearn.utils.validation import column_or_1d
 from hingebox.errors import HingeboxError, HingeboxWarning
 from hingebox.problems.flat_search import worst_classes
 from hingebox.problems.inputs import chosen_classes, class_numbers, feature_matrix, label_array
-from hingebox.problems.ready import Encoded, ReadyProblem, Violators
+from hingebox.problems.ready import Aim, Encoded, ReadyProblem, Violators
 from hingebox.problems.structure import NONE, Nodes
 from hingebox.svm.blocks import Array
 from hingebox.svm.python_task import PythonTask
 from hingebox.svm.task import Formulation, Task
 
 # A search also returns the next two classes if they are violated this much as the worst. It saves searches.
-_NEAR = 0.7
+_NEAR_ROUGH, _NEAR = 0.65, 0.95
 
 
 class Classifier(ReadyProblem):
@@ -72,9 +72,10 @@ class Classifier(ReadyProblem):
         return scores.argmax(axis=1)
 
     def _violators(
-        self, nodes: Nodes, samples: Array, scores: Array, links: Array, truths: Array, slack_rescaled: bool
+        self, nodes: Nodes, samples: Array, scores: Array, links: Array, truths: Array, aim: Aim
     ) -> Violators:
-        keys, states, slacks = worst_classes(samples, scores, truths, self.costs_, slack_rescaled, _NEAR)
+        near = _NEAR_ROUGH if aim.rough else _NEAR
+        keys, states, slacks = worst_classes(samples, scores, truths, self.costs_, aim.slack_rescaled, near)
         losses = self.costs_[truths[keys], states] if len(self.costs_) else np.ones(len(keys))
         return Violators(keys, losses, states, slacks)
 
@@ -90,8 +91,8 @@ def _column(y: Any, count: int, warn: bool = False) -> Array:
 class Multiclass(Classifier):
     """One row of ``weights_["unary"]`` for each class.
 
-    The loss is 1 for a mistake, or ``costs[truth, predicted]``. ``classes`` fixes the classes and their order;
-    by default they are the training labels, sorted. ``bias`` adds a regularised constant to each class.
+    The loss is 1 for a mistake, or ``costs[truth, predicted]``. ``classes`` fixes the classes and their
+    order; by default they are the training labels, sorted. ``bias`` adds a regularised constant to each.
     """
 
     def __init__(self, costs: Any = None, classes: Any = None, bias: bool = False) -> None:
@@ -109,7 +110,7 @@ class Multiclass(Classifier):
         if len(costs) != len(self.classes_):
             if self.classes is not None or not set(self.classes_.tolist()) <= set(range(len(costs))):
                 raise HingeboxError(
-                    f"costs has {len(costs)} rows for {len(self.classes_)} classes; name its rows with classes="
+                    f"costs has {len(costs)} rows for {len(self.classes_)} classes; name them with classes="
                 )
             if 0 not in self.classes_:
                 message = "the rows of costs are taken to be classes 0, 1, ...; name them with classes="
@@ -133,7 +134,8 @@ class Binary(Classifier):
         super()._learn(y, nodes)
         if len(self.classes_) > 2:
             raise HingeboxError(
-                f"Only binary classification is supported by Binary; use Multiclass for {len(self.classes_)} classes"
+                f"Only binary classification is supported by Binary; "
+                f"use Multiclass for {len(self.classes_)} classes"
             )
 
     def _codes(self) -> Any:

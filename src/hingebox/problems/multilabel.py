@@ -20,7 +20,7 @@ class Multilabel(Linked):
 
     A label adds ``±½ unary[label]·x``. ``links`` is None, a list of pairs of labels with no cycle, or "tree"
     for the tree of greatest mutual information (Chow and Liu). ``weights_["pairwise"][k, a, b]`` is the score
-    of values ``a`` and ``b`` for the labels ``links_[k]`` of the fitted problem, which lists each parent first.
+    of values ``a`` and ``b`` for the labels ``links_[k]`` of the fitted problem, which may turn a pair round.
     """
 
     _link_name = "pairwise"

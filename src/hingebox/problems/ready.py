@@ -28,6 +28,11 @@ class Encoded(NamedTuple):
     nodes: Nodes
 
 
+class Aim(NamedTuple):
+    slack_rescaled: bool
+    rough: bool = False  # see `Task.oracle`
+
+
 class Violators(NamedTuple):
     """For each constraint its sample, its loss and, end to end, its states; and the samples' slacks."""
 
@@ -72,7 +77,7 @@ class ReadyProblem(CompiledProblem, BaseEstimator):
 
     @abstractmethod
     def _violators(
-        self, nodes: Nodes, samples: Array, scores: Array, links: Array, truths: Array, slack_rescaled: bool
+        self, nodes: Nodes, samples: Array, scores: Array, links: Array, truths: Array, aim: Aim
     ) -> Violators: ...
 
     def _codes(self) -> Any:
@@ -161,7 +166,7 @@ class ReadyProblem(CompiledProblem, BaseEstimator):
         encoded, samples = self._checked(self._batch(x)), np.zeros(1, np.int64)
         nodes, scored = encoded.nodes, self._scorer(encoded, w)(samples)
         truths = self._states([truth], nodes)
-        found = self._violators(nodes, samples, *scored, truths, slack_rescaled).states
+        found = self._violators(nodes, samples, *scored, truths, Aim(slack_rescaled)).states
         return self._labels(found[: len(truths)] if len(found) else truths, nodes)[0]
 
     def _checked(self, X: Any) -> Encoded:
@@ -256,7 +261,7 @@ class ReadyTask(Task):
             return KernelStore(kernel.adapted(self._matrix), cache_bytes, self._matrix, channels, self.layout)
         return TermStore(self.layout, as_points(self._matrix))
 
-    def oracle(self, store: Any) -> Callable[[Array], Found]:
+    def oracle(self, store: Any, rough: bool) -> Callable[[Array], Found]:
         nodes, rescaled, weights = self._nodes, self._formulation.slack_rescaled, store.solution.copy()
         if isinstance(store, KernelStore):
             explicit, _, known = store.parts(weights)
@@ -267,7 +272,9 @@ class ReadyTask(Task):
             )
 
         def search(samples: Array) -> Found:
-            found = self.problem._violators(nodes, samples, *scorer(samples), self._truths, rescaled)
+            found = self.problem._violators(
+                nodes, samples, *scorer(samples), self._truths, Aim(rescaled, rough)
+            )
             factors = found.losses if rescaled else np.ones(len(found.losses))
             edges, terms = self._form.terms(nodes, self._truths, found.samples, found.states, factors)
             return Found(Terms(found.samples, 0.0, found.losses, edges, terms), found.slacks)

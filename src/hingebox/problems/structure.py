@@ -6,8 +6,6 @@ node, its parent. A state has a *code*: the channels (rows of the unary weights)
 
 from typing import NamedTuple
 
-import numpy as np
-
 from hingebox.jit import inline
 from hingebox.svm.blocks import Array
 from hingebox.svm.compiled import lean
@@ -27,7 +25,7 @@ class Nodes(NamedTuple):
 
 
 class Coding(NamedTuple):
-    """The code of a kind's state is the entries from ``edges[kind * states + state]`` to the next, by channel."""
+    """Each code starts at ``edges[kind * states + state]``, and is sorted by channel."""
 
     states: int
     edges: Array

@@ -81,7 +81,7 @@ def _extremes(rows: Array, count: int, spare: float, scratch: Scratch) -> tuple[
 def _optimise(
     view: Any, table: Table, block: int, count: int, spare: float, response: float, scratch: Scratch
 ) -> None:
-    """Shift weight between pairs of a block's variables, on its inner products alone; then move ``w`` once."""
+    """Shift weight between pairs of a block's variables, using only inner products; then move ``w``."""
     rows, gram, chosen = table.rows, table.gram, scratch.chosen
     for i in range(count):
         scratch.steps[i] = 0.0

@@ -20,9 +20,9 @@ _SCALES = (0.1, 1.0, 10.0)
 def check_problem(problem: Any, X: Any, y: Any, samples: int = 10, trials: int = 6, seed: int = 0) -> None:
     """Raise an error that names the method that is wrong, if one is found.
 
-    On ``samples`` of the samples, under ``trials`` random weights, each search must do as well as every rival.
-    The rivals are all that ``outputs`` lists. Without it they are the truth, draws from ``random_output``, and
-    what any search returned under other weights. An ``approximate`` problem's searches may lose to them.
+    On ``samples`` of the samples, under ``trials`` random weights, each search must match every rival.
+    The rivals are all that ``outputs`` lists, or else the truth, draws from ``random_output``, and what
+    any search returned under other weights. An ``approximate`` problem's searches may lose to them.
     """
     if isinstance(problem, CompiledProblem) or provides(problem, "fitted"):
         problem = problem.fitted(X, y)

@@ -17,10 +17,6 @@ class ColumnCache:
         self._clock = 0
 
     @property
-    def nbytes(self) -> int:
-        return self._buffer.nbytes
-
-    @property
     def size(self) -> int:
         return len(self.columns)
 

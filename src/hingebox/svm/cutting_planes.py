@@ -12,15 +12,15 @@ from hingebox.svm.one_slack import OneSlack
 from hingebox.svm.task import Task
 from hingebox.svm.working_set import WorkingSet
 
-# Between searches, the gap on the cached constraints is brought down to a share of the true one, and the weights
-# keep a share of their old values. While the cache knows too little, weights that fit it swing far and find
-# poor constraints. The sign of that is a pass that leaves more than _SLOW of the gap.
+# Between searches, the gap on the cached constraints is brought down to a share of the true one, and the
+# weights keep a share of their old values. While the cache knows too little, weights that fit it swing far
+# and find poor constraints. The sign of that is a pass that leaves more than _SLOW of the gap.
 _BOLD, _CAUTIOUS, _SLOW = (0.3, 0.0), (0.8, 0.5), 0.25
 _ASCENT_EPOCHS = 300
 # A constraint goes when this many searches in a row find it unused.
 _PATIENCE = 2
 # The first weights come from this many samples or more, then from twice as many, and so on.
-_FIRST_SAMPLES, _GROWTH_EPOCHS = 16, 2
+_FIRST_SAMPLES, _GROWTH_EPOCHS, _WEIGHTS_FOR_A_SAMPLE = 16, 2, 2048
 # A hard margin's slacks cost this many times the squared norm limit, and are nil below the second figure.
 _HARD_COST, _NO_SLACK = 1e6, 1e-9
 
@@ -31,6 +31,13 @@ class CuttingPlanes:
     ``best`` holds the frozen weights with the least objective so far, which is ``primal``.
     ``primal_curve`` and ``dual_curve`` have an entry for each search of all samples.
     """
+
+    primal: float
+    dual: float
+    # The gap without what an inexact search may have missed, which no further pass can close.
+    reducible_gap: float
+    # Whether a search that claimed to be exact was caught out.
+    search_missed = False
 
     def __init__(self, task: Task, shares: Array, one_slack: bool, cache_bytes: int, seed: int) -> None:
         self.task, self.shares = task, shares
@@ -89,14 +96,18 @@ class CuttingPlanes:
 
     def certify(self, executor: Executor) -> None:
         """Search every sample at one ``w``, which bounds the optimum from above and finds new constraints."""
-        store, exact, self._cold = self.cache.store, self.task.exact, False
+        store, self._cold = self.cache.store, False
         frozen, regulariser = store.freeze(store.solution), store.regulariser(store.solution)
         dual = max(self.dual, self._dual())
+        if regulariser < -1e-9 * abs(dual):
+            raise HingeboxError("the kernel is not positive semi-definite, so there is no optimum to find")
         slacks = self._search(self._samples, executor)
         primal = reducible = regulariser + self._cost * float(self.shares @ slacks)
-        if (
-            not exact
-        ):  # the cache may know of more than this search found, and only what it knows can be lowered
+        unmoved = self.task.foreign and np.isclose(regulariser, store.regulariser(store.solution), 1e-9, 0)
+        if unmoved and self.task.exact:
+            self.search_missed |= bool((self.cache.slacks > slacks[self.cache.keys] + self._noise()).any())
+        exact = self.task.exact and not self.search_missed
+        if not exact:  # the cache may know more than this search found, and only that can be lowered
             reducible = self.cache.primal
             primal = max(primal, reducible)
         self._distance = min(reducible, self.primal if exact else np.inf) - dual
@@ -110,6 +121,10 @@ class CuttingPlanes:
         self.reducible_gap = self.gap if exact else _relative_gap(reducible, dual)
         self.primal_curve.append(primal)
         self.dual_curve.append(dual)
+
+    def _noise(self) -> float:
+        """How far short of the maximum a search may fall by rounding, or a hard margin's widening."""
+        return (1e-4 + self._stretch - 1) * float(self.cache.rows["margin"].max(initial=0))
 
     def _restart(self) -> None:
         """The objective has changed, so the bounds on it no longer hold."""
@@ -133,7 +148,7 @@ class CuttingPlanes:
         return dual
 
     def _search(self, samples: Array, executor: Executor) -> Array:
-        oracle, slacks = self.task.oracle(self.cache.store), np.zeros(len(self.shares))
+        oracle, slacks = self.task.oracle(self.cache.store, not self.primal_curve), np.zeros(len(self.shares))
 
         def search(chunk: Array) -> list[list[Any]]:
             batch, slacks[chunk] = oracle(chunk)
@@ -153,7 +168,9 @@ class CuttingPlanes:
     def _grow(self, executor: Executor) -> None:
         """Solve roughly on ever larger samples, so that the first whole search meets useful weights."""
         cost, shuffled, done = self._cost, self._random.permutation(self._samples), 0
-        for halvings in range((len(shuffled) // _FIRST_SAMPLES).bit_length() - 1, 0, -1):
+        # Every stage makes passes over all of w, which too few samples do not repay.
+        fewest = max(_FIRST_SAMPLES, len(self.cache.store.weights) // _WEIGHTS_FOR_A_SAMPLE)
+        for halvings in range((len(shuffled) // fewest).bit_length() - 1, 0, -1):
             size = len(shuffled) >> halvings
             self._scale_to(cost / self.shares[shuffled[:size]].sum())
             # The first samples met the worst weights, and are few, so they are searched again.

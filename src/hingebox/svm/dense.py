@@ -77,7 +77,7 @@ class DenseView(NamedTuple):
 
 
 class DenseStore(Store):
-    """Keeps vectors as float64, float32, or int16 with a scale for each. Only the first has float64 weights."""
+    """Keeps vectors as float64, or with float32 weights as float32 or as int16 with a scale for each."""
 
     def __init__(self, layout: Layout, dtype: DTypeLike = np.float32) -> None:
         super().__init__(layout, dtype, np.promote_types(dtype, np.float32))

@@ -5,7 +5,6 @@ import os
 import pickle
 import warnings
 from collections.abc import Iterable, Iterator
-from numbers import Integral, Real
 from typing import Any, Self
 
 import joblib
@@ -79,7 +78,7 @@ class StructuredSVM(BaseEstimator):
         """Train. A sample of weight 2 counts as two samples. After Ctrl-C the best weights so far remain."""
         self._check_settings()
         fingerprint = self._fingerprint(X, y, sample_weight) if self.warm_start else None
-        earlier, planes = vars(self).pop("_warm", (None, None))
+        earlier, planes = self.__dict__.pop("_warm", (None, None))
         if fingerprint is None or fingerprint != earlier:
             planes = self._planes(X, y, sample_weight)
             if self.warm_start and hasattr(self, "coef_") and self.kernel is None:
@@ -115,7 +114,7 @@ class StructuredSVM(BaseEstimator):
             self._check_names(X, reset=False)
             scores = self.problem_.class_scores(X, self._frozen)
         else:
-            scores = np.array(self._each(lambda x, w: searches.scores(x, self.classes_, w), X))
+            scores = np.array(self._each(lambda x, w: searches.scores(x, list(self.classes_), w), X))
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -160,7 +159,7 @@ class StructuredSVM(BaseEstimator):
         for name in ("C", "tol", "max_norm", "cache_bytes", "kernel_cache_bytes", "max_iter"):
             value, whole = getattr(self, name), name == "max_iter"
             if (
-                not isinstance(value, Integral if whole else Real)
+                not isinstance(value, int | np.integer if whole else int | float | np.number)
                 or not value > 0
                 or (value == np.inf and name != "C")
             ):
@@ -215,6 +214,12 @@ class StructuredSVM(BaseEstimator):
             self._publish(planes)
             raise
         self._publish(planes)
+        if planes.search_missed:
+            message = (
+                "a search missed an output that it had found before, so the gap is uncertified; "
+                "run check_problem, or set approximate = True on the problem"
+            )
+            warnings.warn(message, HingeboxWarning, stacklevel=3)
         if self.duality_gap_ > self.tol:
             advice = "raise max_iter, lower C, or scale the features"
             if planes.reducible_gap <= self.tol:
@@ -228,7 +233,7 @@ class StructuredSVM(BaseEstimator):
         task = planes.task
         self._adopt(task.problem, task.layout, planes.best, getattr(task, "searches", None))
         self.objective_, self.duality_gap_ = float(planes.primal), float(planes.gap)
-        self.certified_ = not getattr(task.problem, "approximate", False)
+        self.certified_ = not (getattr(task.problem, "approximate", False) or planes.search_missed)
         self.primal_curve_, self.dual_curve_ = np.array(planes.primal_curve), np.array(planes.dual_curve)
         self.n_iter_ = len(planes.primal_curve)
 
@@ -236,7 +241,7 @@ class StructuredSVM(BaseEstimator):
         self, problem: Any, layout: Layout, frozen: Array | Expansion, searches: Searches | None
     ) -> None:
         for name in ("coef_", "expansion_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self.problem_, self._frozen, self._searches = problem, frozen, searches
         if isinstance(frozen, Expansion):
             self.expansion_ = frozen

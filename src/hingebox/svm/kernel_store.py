@@ -103,7 +103,7 @@ class KernelPoints(NamedTuple):
 
 
 class KernelStore(TermStore):
-    """``gram(A, B)`` gives the kernel between two arrays of points. Its columns are cached in ``cache_bytes``.
+    """``gram(A, B)`` is the kernel between two arrays of points. Its columns are cached in ``cache_bytes``.
 
     The points are given here, or else arrive with the constraints and go when none refers to them.
     Channels are orthogonal copies of the feature space; ``layout`` describes any explicit weights.
@@ -118,6 +118,8 @@ class KernelStore(TermStore):
         layout: Layout | None = None,
     ) -> None:
         super().__init__(layout or Layout([]), None)
+        if points is not None:
+            cache_bytes = min(cache_bytes, 8 * points.shape[0] ** 2)
         self.gram, self.channels, self.cache = gram, channels, ColumnCache(cache_bytes)
         self.forgets = points is None
         self._items, self._fixed = points, points is not None

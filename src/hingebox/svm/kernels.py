@@ -112,9 +112,9 @@ def _histogram_kernel(first: Any, second: Any, harmonic: bool) -> Array:
         first, second = first[:, bins], second[:, bins]
     values, step = np.empty((first.shape[0], second.shape[0])), 1 + (1 << 16) // max(first.shape[1], 1)
     real = np.result_type(first.dtype, second.dtype, np.float32)
-    first = np.require(_dense(first), real, "CW")
+    first = np.require(_dense(first), real, ["C", "W"])
     for start in range(0, second.shape[0], step):
-        part = np.require(_dense(second[start : start + step]), real, "CW")
+        part = np.require(_dense(second[start : start + step]), real, ["C", "W"])
         if min(first.min(initial=0), part.min(initial=0)) < 0:
             raise HingeboxError("the χ² and intersection kernels need features that are never negative")
         _compare_histograms(first, part, harmonic, values, start)

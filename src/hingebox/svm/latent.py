@@ -113,7 +113,7 @@ class LatentSVM(StructuredSVM):
         random_state: Any = 0,
     ) -> None:
         settings = dict(locals())  # scikit-learn reads the settings from the signature, so it names them all
-        vars(self).update({name: settings[name] for name in self._get_param_names()})
+        self.__dict__.update({name: settings[name] for name in self._get_param_names()})
 
     def predict(self, X: Any) -> Any:
         """The best ``y`` for each input."""
@@ -154,8 +154,8 @@ class LatentSVM(StructuredSVM):
             self._last_solve = planes.gap, planes.primal_curve, planes.dual_curve
             changed[:] = self._impute(task, planes.best, threads)
             if changed:  # the search at the same weights gives the true objective, and starts the next round
-                planes.return_to_best()
                 planes.forget(np.array(changed))
+                planes.return_to_best()
                 planes.certify(threads)
             self._objectives.append(planes.primal)
             return planes.primal

@@ -1,7 +1,7 @@
 """The slack-rescaled argmax, found with the margin search alone by varying the weight of the loss.
 
 Each output is a point (Δ, h), with ``h = 1 + w·ψ(y) − w·ψ(truth)``, and the aim is the largest ``Δ h``.
-The margin search at loss weight λ finds the largest ``h + λΔ = K``, which bounds every ``Δ h`` by ``K² / 4λ``.
+The margin search at loss weight λ finds the largest ``h + λΔ = K``, which bounds any Δh by ``K² / 4λ``.
 It reaches only corners of the points' convex hull, so the maximiser may stay hidden below that bound.
 """
 
@@ -23,10 +23,7 @@ def search_loss_weights(probe: Callable[[float], tuple[float, float]]) -> float:
             left = loss, height
         else:
             right = loss, height
-        if right is None:
-            weight = height / loss if loss else 4 * weight
-        else:
-            weight = _next_weight(left, right)
+        weight = _next_weight(left, right) if right else height / loss if loss else 4 * weight
         if bound <= best * (1 + 1e-9) or weight <= 0 or any(math.isclose(weight, old) for old in tried):
             break
     return max(bound, best)

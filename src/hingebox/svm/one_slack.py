@@ -10,6 +10,7 @@ from hingebox.svm.kernel_store import KernelStore, differences
 from hingebox.svm.working_set import WorkingSet
 
 _PLANE_PATIENCE = 50
+_PLANE_GRAM_BYTES = 1 << 26
 _PLANES_BETWEEN_SEARCHES = 50
 
 
@@ -28,7 +29,7 @@ class OneSlack:
     def _start(self) -> None:
         store = self.cache.store
         if isinstance(store, KernelStore):
-            planes: Any = KernelStore(self._gram, store.cache.nbytes)
+            planes: Any = KernelStore(self._gram, _PLANE_GRAM_BYTES)
         else:
             planes = DenseStore(store.layout, np.float64)
         self.master, self._cost, self._made = WorkingSet(planes, self.cache.capacity, self._seed), 1.0, 0

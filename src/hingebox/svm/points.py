@@ -128,9 +128,9 @@ def as_points(matrix: Any) -> DensePoints | SparsePoints:
     if not isinstance(matrix, np.ndarray):
         columns = matrix.indices.astype(np.uint32)
         return SparsePoints(
-            matrix.indptr.astype(np.uint64), columns, np.require(matrix.data, None, "CW"), width
+            matrix.indptr.astype(np.uint64), columns, np.require(matrix.data, None, ["C", "W"]), width
         )
-    matrix = np.require(matrix, None, "CW")
+    matrix = np.require(matrix, None, ["C", "W"])
     room = int(_SPARSE_BELOW * matrix.size) + width
     points = SparsePoints(np.zeros(count + 1, np.uint64), np.empty(room, np.uint32), np.empty(room), width)
     sample = matrix[:: 1 + count // 256]

@@ -94,7 +94,7 @@ class LatentProblem:
         raise NotImplementedError
 
     def slack_rescaled_argmax(self, x: Any, truth: Any, latent: Any, w: Any) -> tuple[Any, Any]:
-        """Optional: the ``(y, h)`` that maximises ``Δ(truth, y, h) (1 + w·ψ(x, y, h) − w·ψ(x, truth, latent))``."""
+        """Optional: the ``(y, h)`` that maximises ``Δ (1 + w·ψ(x, y, h) − w·ψ(x, truth, latent))``."""
         raise NotImplementedError
 
     def random_output(self, x: Any, random: np.random.Generator) -> tuple[Any, Any]:

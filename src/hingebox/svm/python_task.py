@@ -44,6 +44,8 @@ def paired(inputs: Any, truths: Any) -> tuple[Sequence[Any], list[Any]]:
 
 
 class PythonTask(Task):
+    foreign = True
+
     def __init__(
         self, problem: Any, inputs: Any, truths: Any, formulation: Formulation, by_listing: bool = False
     ) -> None:
@@ -67,7 +69,7 @@ class PythonTask(Task):
         self._as_terms = self.searches.sparse
         if self._dense and size >= _SPARSE_FROM:
             some = self._some_features()
-            self._as_terms = np.count_nonzero(some) < _SPARSE_BELOW * some.size
+            self._as_terms = bool(np.count_nonzero(some) < _SPARSE_BELOW * some.size)
         if self.kernel is not None and any(
             (self.layout.spread(field) != default).any()
             for field, default in (("regularisation", 1), ("lower", -np.inf), ("upper", np.inf))
@@ -86,7 +88,7 @@ class PythonTask(Task):
             return KernelStore(self.kernel, self._formulation.kernel_cache_bytes)
         return TermStore(self.layout, no_points()) if self._as_terms else DenseStore(self.layout, np.float64)
 
-    def oracle(self, store: Store) -> Callable[[Array], Found]:
+    def oracle(self, store: Store, rough: bool) -> Callable[[Array], Found]:
         w, rescaled = self.searches.weights(store.freeze(store.solution)), self._formulation.slack_rescaled
         build = (
             self._of_points

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import asdict
 from importlib import import_module
 from typing import Any
 
@@ -56,7 +55,7 @@ def _encode(value: Any, arrays: dict[str, Array]) -> Any:
         return ["array", name]
     for name, kind in NAMED.items():
         if type(value) is kind:
-            return ["kernel", _encode((name, asdict(value)), arrays)]
+            return ["kernel", _encode((name, vars(value)), arrays)]
     if type(value) is _ready(type(value).__name__):
         return ["problem", _encode((type(value).__name__, vars(value)), arrays)]
     raise HingeboxError(

@@ -31,7 +31,7 @@ def choose_C(
     groups: Any = None,
     sample_weight: Any = None,
 ) -> Choice:
-    """The least C with the best mean score. ``cv`` is a number of shuffled folds, or a scikit-learn splitter."""
+    """The least C with the best mean score. ``cv`` is a number of shuffled folds, or a splitter."""
     if not len(Cs):
         raise HingeboxError("Cs is empty")
     if isinstance(cv, int):

@@ -11,6 +11,8 @@ from hingebox.svm import ascent
 from hingebox.svm.blocks import Array, Layout
 from hingebox.svm.table import as_words
 
+_SMALL_POOL = 1 << 24
+
 
 class Limits(NamedTuple):
     """The bounded weights. ``excess`` is how far past its bound each would be if it were free."""
@@ -88,20 +90,34 @@ class Store(ABC):
         self.solution[:] = self.weights
 
     def reset(self) -> None:
-        self.assign(np.zeros(len(self.weights)))
+        self.weights[:] = self.limits.excess[:] = 0
+        self._clip()
 
     def unclipped(self) -> Array:
         """``weights`` as they would be without bounds."""
-        free = self.weights.astype(np.float64)
+        free = self.weights.copy()
         free[self.limits.places] += self.limits.excess
         return free
 
-    def assign(self, unclipped: Array) -> None:
-        places, lower, upper, excess = self.limits
-        self.weights[:] = unclipped
-        if len(places):
-            self.weights[places] = np.clip(unclipped[places], lower, upper)
-            excess[:] = unclipped[places] - self.weights[places]
+    def scale(self, factor: float) -> None:
+        self._unclip()
+        self.weights *= factor
+        self._clip()
+
+    def pull(self, centre: Array, share: float) -> None:
+        """Move the unclipped weights this share of the way to ``centre``."""
+        if share:
+            self._unclip()
+            blend(self.weights, centre, share)
+            self._clip()
+
+    def _unclip(self) -> None:
+        self.weights[self.limits.places] += self.limits.excess
+        self.limits.excess[:] = 0
+
+    def _clip(self) -> None:
+        if len(self.limits.places):
+            _enforce(self.limits, self.weights)
 
     def push(self, rows: Array, chosen: Array, steps: Array) -> None:
         """``w += Σ steps[i] v[chosen[i]]``."""
@@ -118,13 +134,19 @@ class Store(ABC):
         index, _, _, excess = self.limits
         return self.regulariser(self.weights) + float((self.penalty[index] * self.weights[index]) @ excess)
 
-    def reserve(self, entries: int) -> None:
-        """Have room for this many entries. Pages of an empty pool cost nothing until they are written."""
-        if entries > len(self.pool):
-            if self.used:
-                self.pool.resize(entries, refcheck=False)  # in place where the system can
-            else:
-                self.pool = np.empty(entries, self.pool.dtype)
+    def reserve(self, entries: int, most_bytes: int) -> None:
+        """Have room for this many entries.
+
+        A small pool is replaced by one of full size at once: its pages cost nothing until they are written.
+        """
+        if entries <= len(self.pool):
+            return
+        size = most_bytes if entries * self.pool.itemsize > _SMALL_POOL else min(most_bytes, _SMALL_POOL)
+        if self.pool.nbytes > _SMALL_POOL:
+            self.pool.resize(size // self.pool.itemsize, refcheck=False)  # in place where the system can
+        else:
+            old, self.pool = self.pool[: self.used], np.empty(size // self.pool.itemsize, self.pool.dtype)
+            self.pool[: self.used].view(np.uint8)[:] = old.view(np.uint8)
 
     def compact(self, rows: Array) -> None:
         """Slide the vectors of ``rows`` together, over those of dropped constraints."""
@@ -144,3 +166,15 @@ def _slide(pool: Array, unit: int, rows: Array, order: Array) -> int:
             rows[row]["start"] = used
         used += length
     return used
+
+
+@kernel
+def _enforce(limits: Limits, weights: Array) -> None:
+    enforce(limits, weights)
+
+
+@kernel
+def blend(vector: Array, other: Array, share: float) -> None:
+    """Move ``vector`` this share of the way to ``other``."""
+    for at in range(len(vector)):
+        vector[at] += share * (np.float64(other[at]) - vector[at])

@@ -6,7 +6,7 @@ import numpy as np
 
 from hingebox.svm import ascent
 from hingebox.svm.blocks import Array
-from hingebox.svm.store import Store
+from hingebox.svm.store import Store, blend
 from hingebox.svm.table import Table
 
 # Multiplications in one compiled call: far less than a second's work, so Ctrl-C is heard.
@@ -39,7 +39,7 @@ class _Average:
 
     def take(self, weights: Array) -> None:
         share = 1 - (self.counted / self.visits) ** 3 if self.visits else 1.0
-        self.value += share * (weights - self.value)
+        blend(self.value, weights, share)
         self.counted = self.visits
 
 
@@ -61,15 +61,19 @@ class Sweeper:
         Each visit overshoots for the sake of one block, so the average is much better than any iterate.
         """
         store, blocks, last = self.store, len(table.edges) - 1, self.epochs + max_epochs
-        target, centre, average = store.unclipped(), store.solution, _Average(store.solution)
+        centre, reached, average = (
+            store.solution.copy(),
+            np.empty_like(store.weights),
+            _Average(store.solution),
+        )
         # This many visits cost as much as a pass over w, so no such pass comes sooner.
-        least = min(len(target) * blocks // max(store.work, 1), 4 * blocks)
+        least = min(len(centre) * blocks // max(store.work, 1), 4 * blocks)
         table.rows["awake"] = True
         order, reach = np.arange(blocks), np.inf
         while self.epochs < last:
             response = self.response if blocks > 1 else 1.0
-            store.assign(centre + response * (target - centre))
-            start, before = store.unclipped(), average.visits
+            store.pull(centre, 1 - response)
+            before = average.visits
             try:
                 while True:
                     order, totals = self._shuffled(order), np.zeros(4)
@@ -86,10 +90,10 @@ class Sweeper:
                         break
                 average.take(store.weights)
             finally:
-                centre = store.weights.copy()
-                target += (store.unclipped() - start) / response
-                store.assign(target)
-            lag = max(store.regulariser(store.weights - centre), 0.0)
+                reached[:] = store.weights
+                store.pull(centre, 1 - 1 / response)  # back to the weights of the dual variables alone
+            centre, reached = reached, centre
+            lag = max(store.regulariser(np.subtract(store.weights, centre, out=reached)), 0.0)
             if gap + lag <= enough or (not moved and response == 1):
                 break
             self._steer(lag, min(_LAG_TO_GAP * gap, _LAG_TO_GAIN * gain))

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from hingebox.jit import inline
 from hingebox.svm.blocks import Array
@@ -25,8 +26,6 @@ ROW = np.dtype(
     ],
     align=True,
 )
-_FRESH = np.zeros(1, ROW)
-_FRESH["violation"], _FRESH["kept"] = np.nan, True
 
 
 class Table(NamedTuple):
@@ -45,10 +44,32 @@ def empty_table() -> Table:
     return Table(np.empty(0, ROW), np.zeros(1, np.int64), np.zeros(1, np.int64), np.empty(0))
 
 
-def new_rows(keys: Array, costs: Array | float, margins: Array | float) -> Array:
-    rows = _FRESH.view(np.uint8)[None].repeat(len(keys), axis=0).view(ROW).ravel()
-    rows["key"], rows["cost"], rows["margin"] = keys, costs, margins
+def new_rows(keys: ArrayLike, costs: ArrayLike, margins: ArrayLike, lengths: Array) -> Array:
+    rows = np.empty(len(lengths), ROW)
+    columns = ((keys, np.int64), (costs, float), (margins, float), (lengths, np.int64))
+    _fill(rows, *(np.full(len(rows), values, kind) for values, kind in columns))
     return rows
+
+
+@lean
+def _fill(rows: Array, keys: Array, costs: Array, margins: Array, lengths: Array) -> None:
+    for i in range(len(rows)):
+        row = rows[i]
+        row["key"], row["cost"], row["margin"], row["length"] = keys[i], costs[i], margins[i], lengths[i]
+        row["alpha"], row["violation"], row["kept"] = 0.0, np.nan, True
+        row["offset"] = row["scale"] = row["idle"] = 0
+
+
+@lean
+def age(rows: Array, patience: int) -> int:
+    """Count how long each row has been unused, drop it at ``patience``, and return the entries still in use."""
+    entries = 0
+    for i in range(len(rows)):
+        row = rows[i]
+        row["idle"] = (row["idle"] + 1) * (row["alpha"] == 0)
+        row["kept"] = row["idle"] < patience
+        entries += row["length"] * row["kept"]
+    return entries
 
 
 def as_words(pool: Array) -> tuple[Array, int]:

@@ -53,10 +53,15 @@ class Task(ABC):
     chunk: int
     # False if the search can return less than the upper bound it reports, or has no bound at all.
     exact: bool = True
+    # Whether the search is a user's, so that its claim to be exact is worth testing.
+    foreign: bool = False
 
     @abstractmethod
     def new_store(self) -> Store: ...
 
     @abstractmethod
-    def oracle(self, store: Store) -> Callable[[Array], Found]:
-        """A search, by sample numbers, against the store's solution as it is now."""
+    def oracle(self, store: Store, rough: bool) -> Callable[[Array], Found]:
+        """A search, by sample numbers, against the store's solution as it is now.
+
+        ``rough`` says that the solution will still move far, so that lesser violators are worth having too.
+        """

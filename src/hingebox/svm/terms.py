@@ -171,7 +171,7 @@ class TermView(NamedTuple):
 
 
 class TermStore(Store):
-    """``points`` holds the inputs that terms refer to; see ``points.py``. Their channels have regularisation 1."""
+    """``points`` holds the inputs that terms refer to (``points.py``); channels have regularisation 1."""
 
     def __init__(self, layout: Layout, points: Any) -> None:
         super().__init__(layout, TERM, np.float64)

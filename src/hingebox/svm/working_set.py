@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 
 from hingebox.svm import ascent
 from hingebox.svm.blocks import Array, Layout
-from hingebox.svm.store import Store
+from hingebox.svm.store import Store, blend
 from hingebox.svm.sweeps import Sweeper, calls
-from hingebox.svm.table import ROW, Table, empty_table, merged, new_rows
+from hingebox.svm.table import ROW, Table, age, empty_table, merged, new_rows
 
 # Eviction frees this share of the capacity at once, since each time it must solve and compact.
 _HEADROOM = 0.25
@@ -33,7 +33,6 @@ class WorkingSet:
         self._room, self._rebuilt = capacity, 0
         self._scratch = ascent.Scratch.sized(1)
         self._slacks: Array | None = None
-        store.reserve(capacity // store.pool.itemsize)
 
     def __len__(self) -> int:
         return len(self.table.rows)
@@ -99,8 +98,8 @@ class WorkingSet:
         """Add batches of constraints. One that its slack already has is skipped."""
         store = self.store
         for batch in batches:
-            rows = new_rows(np.asarray(batch.keys), batch.costs, batch.margins)
-            rows["length"] = lengths = store.lengths(batch)
+            lengths = store.lengths(batch)
+            rows = new_rows(batch.keys, batch.costs, batch.margins, lengths)
             ends, first = np.cumsum(lengths * store.pool.itemsize + ROW.itemsize), 0
             while first < len(rows):
                 taken = ends[first - 1] if first else 0
@@ -110,6 +109,7 @@ class WorkingSet:
                     continue
                 part, stops = rows[first:last], store.used + np.cumsum(lengths[first:last])
                 part["start"] = stops - lengths[first:last]
+                store.reserve(int(stops[-1]), self._room)
                 store.write(batch, first, part)
                 store.used, first = int(stops[-1]), last
                 self._waiting.append(part)
@@ -137,15 +137,14 @@ class WorkingSet:
 
     def prune(self, patience: int) -> None:
         """Drop the constraints that were unused at this many calls in a row."""
-        self.rows["idle"] = idle = (self.rows["idle"] + 1) * (self.rows["alpha"] == 0)
-        self._remove(idle >= patience)
+        self._dropped(age(self.rows, patience))
 
     def scale_costs(self, factor: float) -> None:
         """Multiply every cost, as when C changes. The next solve starts warm."""
         self.rows["cost"] *= factor
         if factor < 1:
             self.rows["alpha"] *= factor
-            self.store.assign(factor * self.store.unclipped())
+            self.store.scale(factor)
 
     def set_layout(self, layout: Layout) -> None:
         """Change the blocks' regularisation or bounds, and keep the constraints and dual variables."""
@@ -172,7 +171,7 @@ class WorkingSet:
         solution = self.store.solution
         try:
             average = self._sweeper.run(self.table, self._scratch, enough, max_epochs)
-            solution[:] = average + inertia * (solution - average)
+            blend(solution, average, 1 - inertia)
         finally:
             self.moved()
 
@@ -206,12 +205,14 @@ class WorkingSet:
         if len(support):
             self.store.push(self.rows, support, -self.rows["alpha"][support])
             self.rows["alpha"][support] = 0
-        if len(dropped):
-            self.rows["kept"][dropped] = False
-            self._slacks, self._stale = None, True  # the next merge drops them
-            lengths = self._table.rows["length"]
-            if self.store.used > 4 * (lengths.sum() - lengths[dropped].sum()):
-                self._compact()
+        entries = self.rows["length"].sum(where=~unwanted)
+        self.rows["kept"][dropped] = False
+        self._dropped(entries)
+
+    def _dropped(self, entries_left: int) -> None:
+        self._slacks, self._stale = None, True  # the next merge leaves out the rows that are not kept
+        if self.store.used > 4 * entries_left:
+            self._compact()
 
     def _make_room(self, needed: int) -> None:
         """Free a share of the capacity, and ``needed`` bytes at least."""
@@ -231,4 +232,3 @@ class WorkingSet:
             self._remove(unwanted)
             self._compact()
         self._room = max(self.capacity, self.nbytes + max(needed, self.nbytes // 16))
-        self.store.reserve(self._room // self.store.pool.itemsize)
