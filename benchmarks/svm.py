@@ -148,7 +148,7 @@ def growth(arguments):
     for name in ("ocr_mc", "chain_large"):
         (X, y), _ = load(arguments.folder, name)
         for copies in (1, 10):
-            # Each copy has one pixel in a hundred flipped, and C grows with n, so that more data is more work.
+            # Each copy has 1% of its pixels flipped, and C grows with n, so that more data is more work.
             inputs = [np.abs(x - (random.random(x.shape) < 0.01)) for _ in range(copies) for x in X]
             data = (np.array(inputs), np.tile(y, copies)) if name == "ocr_mc" else (inputs, y * copies)
             del inputs

@@ -17,10 +17,12 @@ class LatentBinary(LatentProblem, BaseEstimator):
     """An input is a ``(candidates, features)`` array, and scores ``f = max w·candidate``, plus any bias.
 
     The slack is ``max(0, 1 − y f)``, where ``y`` is +1 for the second class and -1 for the first.
-    ``h`` is the number of the best candidate. Training starts from the mean of each positive's candidates.
+    ``h`` is the number of the best candidate. The first guess is the one that lies furthest along the
+    difference between the two classes' mean candidates.
     """
 
     classes_: Array
+    _direction: Array
 
     def __init__(self, classes: Any = None, bias: bool = False) -> None:
         self.classes, self.bias = classes, bias
@@ -33,24 +35,26 @@ class LatentBinary(LatentProblem, BaseEstimator):
             raise HingeboxError(
                 f"LatentBinary needs two classes, not {len(problem.classes_)}; name them with classes="
             )
-        class_numbers(truths, problem.classes_)
+        positive, means = class_numbers(truths, problem.classes_) == 1, []
         for sample, x in enumerate(inputs):
             with naming(sample):
                 if sample == 0:
                     problem.blocks = [Block("unary", _array(x).shape[1:])] + [Block("bias", (1,))] * self.bias
-                problem._candidates(x)
+                means.append(problem._candidates(x).mean(axis=0))
+        shares = positive / max(positive.sum(), 1) - ~positive / max((~positive).sum(), 1)
+        problem._direction = shares @ np.array(means)
         return problem
 
     def joint_feature(self, x: Any, y: Any, h: Any) -> Array:
-        candidates = self._candidates(x)
-        feature = np.append(candidates.mean(axis=0) if h is None else candidates[h], [1.0] * self.bias)
-        return feature * (y == self.classes_[1])
+        if y != self.classes_[1]:
+            return np.zeros(len(self._direction) + self.bias)
+        return np.append(self._candidates(x)[h], [1.0] * self.bias)
 
     def loss(self, truth: Any, y: Any, h: Any) -> float:
         return float(truth != y)
 
-    def initial_latent(self, x: Any, y: Any) -> None:
-        return None
+    def initial_latent(self, x: Any, y: Any) -> int | None:
+        return int((self._candidates(x) @ self._direction).argmax()) if y == self.classes_[1] else None
 
     def latent_argmax(self, x: Any, y: Any, w: Any) -> int | None:
         return int(self._scores(x, w).argmax()) if y == self.classes_[1] else None

@@ -124,7 +124,7 @@ class StructuredSVM(BaseEstimator):
         if isinstance(self.problem_, CompiledProblem):
             right, labels = self.problem_.accuracies(y, predicted)
             return float(shares @ right / (shares @ labels))
-        return -float(
+        return 0.0 - float(
             shares @ [self.problem_.loss(*pair) for pair in zip(*paired(y, predicted), strict=True)]
         )
 

@@ -127,7 +127,7 @@ class LatentSVM(StructuredSVM):
         """Minus the mean loss."""
         truths, predicted = paired(y, self.predict_latent(X))
         losses = [self.problem_.loss(truth, *pair) for truth, pair in zip(truths, predicted, strict=True)]
-        return -float(np.average(losses, weights=sample_weight))
+        return 0.0 - float(np.average(losses, weights=sample_weight))
 
     def _check_settings(self) -> None:
         super()._check_settings()

@@ -122,15 +122,12 @@ class PythonTask(Task):
         return np.concatenate([self.searches.points(self.inputs[i], [self.truths[i]]) for i in samples])
 
     def _of_vectors(self, keys: Array, outputs: list[Any], margins: Array, factors: Array, w: Array) -> Any:
-        vectors = np.empty((len(keys), self.layout.size))
-        for vector, sample, y in zip(vectors, keys.tolist(), outputs, strict=True):
-            with naming(sample):
-                x = self.inputs[sample]
-                vector[:] = (
-                    self.searches.vector(x, self.truths[sample])
-                    if self._known is None
-                    else self._known[sample]
-                )
+        vectors = np.empty((len(keys), self.layout.size)) if self._known is None else self._known[keys]
+        with naming(0) as current:
+            for vector, current.sample, y in zip(vectors, keys.tolist(), outputs, strict=True):
+                x = self.inputs[current.sample]
+                if self._known is None:
+                    vector[:] = self.searches.vector(x, self.truths[current.sample])
                 vector -= self.searches.vector(x, y)
         violations = margins - factors * (vectors @ w)
         kept = np.flatnonzero(violations > 0)

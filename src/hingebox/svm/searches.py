@@ -1,8 +1,7 @@
 """A user's problem behind checks, with the searches that it lacks derived from those that it has."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,16 +13,20 @@ from hingebox.svm.loss_weight import search_loss_weights
 from hingebox.svm.problem import provides
 
 
-@contextmanager
-def naming(sample: int) -> Iterator[None]:
-    """Say in any error which sample caused it."""
-    try:
-        yield
-    except HingeboxError as error:
-        raise HingeboxError(f"sample {sample}: {error}") from error
-    except Exception as error:
-        error.add_note(f"This was raised for sample {sample}.")
-        raise
+class naming:
+    """Says in any error which sample caused it. A loop may keep one of these, and set its ``sample``."""
+
+    def __init__(self, sample: int) -> None:
+        self.sample = sample
+
+    def __enter__(self) -> "naming":
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
+        if isinstance(error, HingeboxError):
+            raise HingeboxError(f"sample {self.sample}: {error}") from error
+        if isinstance(error, Exception):
+            error.add_note(f"This was raised for sample {self.sample}.")
 
 
 def require(problem: Any, names: Sequence[str], unless: Sequence[str] = ()) -> None:
@@ -60,7 +63,9 @@ class Searches:
     ) -> None:
         require(problem, ["loss"] if on_pairs else ["joint_feature", "loss"])
         require(problem, ["argmax", "loss_augmented_argmax"], unless=["outputs"])
-        self.problem, self.on_pairs, self._by_listing = problem, on_pairs, by_listing
+        self.problem, self.on_pairs = problem, on_pairs
+        names = () if by_listing else ("argmax", "loss_augmented_argmax", "slack_rescaled_argmax")
+        self._own = {name for name in names if provides(problem, name)}
         self.layout, self.sparse = Layout([]), False
         if not on_pairs:
             with naming(0):
@@ -83,7 +88,8 @@ class Searches:
 
     def loss(self, truth: Any, y: Any) -> float:
         loss = self.problem.loss(truth, y)
-        if np.ndim(loss) or loss is None or not 0 <= loss < math.inf:
+        is_number = isinstance(loss, (float, int)) or (loss is not None and np.ndim(loss) == 0)
+        if not is_number or not 0 <= loss < math.inf:
             raise HingeboxError(f"loss must be one finite number that is not negative, but gave {loss}")
         return float(loss)
 
@@ -105,7 +111,7 @@ class Searches:
             size = len(values)
         if size != self.layout.size:
             raise HingeboxError(f"joint_feature gave {size} numbers where {self.layout.size} were expected")
-        if not math.isfinite(values @ values):
+        if not math.isfinite(values.dot(values)):
             raise HingeboxError("joint_feature gave NaN or infinity")
         return places, values
 
@@ -133,7 +139,7 @@ class Searches:
         return outputs
 
     def argmax(self, x: Any, w: Any) -> Any:
-        if provides(self.problem, "argmax") and not self._by_listing:
+        if "argmax" in self._own:
             return self.problem.argmax(x, w)
         outputs = self.listed(x)
         return outputs[int(self.scores(x, outputs, w).argmax())]
@@ -149,7 +155,7 @@ class Searches:
     def violators(self, x: Any, truth: Any, w: Any, slack_rescaled: bool) -> tuple[list[Any], float]:
         """Outputs among which is the most violated one; or, if it may be missed, a bound on its violation."""
         name = "slack_rescaled_argmax" if slack_rescaled else "loss_augmented_argmax"
-        if provides(self.problem, name) and not self._by_listing:
+        if name in self._own:
             return [getattr(self.problem, name)(x, truth, w)], 0.0
         if provides(self.problem, "outputs"):
             outputs = self.listed(x)

@@ -62,7 +62,7 @@ def _fill(rows: Array, keys: Array, costs: Array, margins: Array, lengths: Array
 
 @lean
 def age(rows: Array, patience: int) -> int:
-    """Count how long each row has been unused, drop it at ``patience``, and return the entries still in use."""
+    """Count how long each row has been unused, drop it at ``patience``, and return the entries left."""
     entries = 0
     for i in range(len(rows)):
         row = rows[i]
