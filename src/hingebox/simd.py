@@ -26,10 +26,15 @@ _FLOAT, _INDEX, _LANE = ir.FloatType(), ir.IntType(64), ir.IntType(32)
 _builder: ContextVar[Any] = ContextVar("builder")
 
 
-def aligned(shape: tuple[int, ...]) -> np.ndarray:
-    """An empty float32 array that starts on a cache line, with four vectors to spare after it."""
+# Once it has freed a block this large, glibc reuses smaller ones instead of returning them to the system.
+# Faulting fresh pages in for every pyramid level would take a quarter of a scan.
+np.empty(31 << 20, np.uint8)
+
+
+def aligned(shape: tuple[int, ...], spare: int = 4 * LANES) -> np.ndarray:
+    """An empty float32 array that starts on a cache line, with ``spare`` floats after it for vectors to overrun."""
     size = math.prod(shape)
-    raw = np.empty(size + 16 + 4 * LANES, np.float32)
+    raw = np.empty(size + 16 + spare, np.float32)
     start = -raw.ctypes.data % 64 // 4
     return raw[start : start + size].reshape(shape)
 

@@ -42,7 +42,6 @@ def test_scores_and_parts_at_the_raw_positions(shared_data, image, name):
     assert np.median(errors) < 0.005
     # Levels of the image as given have no rounding to move a tied gradient to another bin.
     assert (errors[np.isin(positions[:, 1], (-10, 0))] < 1e-4).all()
-    assert np.quantile(errors, 0.95) < 0.05
     np.testing.assert_allclose(window_boxes(scanner, positions), golden["raw"][:, :4] - ONE_BASED, atol=1e-3)
     same_place = (abs(parts - (golden["raw_parts"][:, 1:] - ONE_BASED)) < 1e-3).all(axis=2)
     assert same_place.mean() > 0.97

@@ -60,18 +60,11 @@ class Detector:
         thresholds = self._thresholds(threshold, all)
         sizes = self._sizes(min_size, max_size)
         pixels, corner = _crop(read_image(image, self.intensity, page), region)
-        # A box under its own threshold may still outrank, and so remove, a rival of another class.
-        rivals = (
-            (self.suppression.overlap < 1)
-            | (self.suppression.cover < 1)
-            | np.eye(len(thresholds), dtype=bool)
-        )
-        floors = np.where(rivals, thresholds, np.inf).min(axis=1)
-        found = self.model.search(pixels, floors, sizes, Threads(threads))
+        candidates = self.model.search(pixels, self._search_floors(thresholds), sizes, Threads(threads))
         if min_size is not None or max_size is not None:
-            size = np.sqrt(area(found.xyxy))
-            found = found[((min_size or 0) <= size) & (size <= (max_size or math.inf))]
-        found = suppress(found, self.classes, self.suppression)
+            size = np.sqrt(area(candidates.xyxy))
+            candidates = candidates[((min_size or 0) <= size) & (size <= (max_size or math.inf))]
+        found = suppress(candidates, self.classes, self.suppression)
         found = found[found.score > thresholds[class_indices(found, self.classes)]]
         return found.replace(xyxy=found.xyxy + corner, parts=found.parts + corner)
 
@@ -87,6 +80,16 @@ class Detector:
         if math.isnan(threshold):
             raise HingeboxError("the threshold must be a number")
         return np.full(len(self.classes), float(threshold))
+
+    def _search_floors(self, thresholds: Array) -> Array:
+        """Low enough to see every box that can remove or move one above its threshold."""
+        rule = self.suppression
+        rivals = np.where((rule.overlap < 1) | (rule.cover < 1), thresholds, np.inf).min(axis=1)
+        voters = np.maximum(
+            thresholds - rule.vote_range(np.minimum(thresholds, 1e9)),
+            [self.floors[name] for name in self.classes],
+        )
+        return np.min([thresholds, rivals, voters], axis=0)
 
     def _sizes(self, least: float | None, greatest: float | None) -> list[SizeRange]:
         if any(size is not None and not size > 0 for size in (least, greatest)):
@@ -108,7 +111,10 @@ def class_indices(boxes: Boxes, classes: Sequence[str]) -> Array:
 def suppress(candidates: Boxes, classes: Sequence[str], rule: Suppression) -> Boxes:
     """The candidates that no better one removes, best first."""
     order = np.argsort(-candidates.score, kind="stable")
-    return candidates[order[rule.keep(candidates.xyxy[order], class_indices(candidates, classes)[order])]]
+    kept, xyxy = rule.merge(
+        candidates.xyxy[order], class_indices(candidates, classes)[order], candidates.score[order]
+    )
+    return candidates[order[kept]].replace(xyxy=xyxy)
 
 
 def _crop(pixels: Array, region: Sequence[float] | None) -> tuple[Array, Array]:

@@ -29,7 +29,7 @@ def write(detector: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
     values, model_arrays = model.state()
     named = {f"model.{name}": array for name, array in model_arrays.items()}
     named |= {f"suppression.{name}": array for name, array in vars(detector["suppression"]).items()}
-    arrays = {name: np.asarray(array, order="C") for name, array in named.items()}
+    arrays = {name: np.array(array, order="C") for name, array in named.items()}
     header = {
         "format_version": FORMAT_VERSION,
         "kind": next(kind for kind, name in _MODELS.items() if name == type(model).__name__),
@@ -40,6 +40,14 @@ def write(detector: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
     content = save(arrays, {"hingebox": json.dumps(header, allow_nan=False)})
     with replacing(path) as scratch:
         scratch.write_bytes(content)
+
+
+def is_model_file(path: Path) -> bool:
+    try:
+        with safe_open(path, "numpy") as file:
+            return "hingebox" in (file.metadata() or {})
+    except SafetensorError:
+        return False
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -69,7 +77,8 @@ def read(path: Path) -> dict[str, Any]:
             f"{path} is another program's safetensors file; give a model made by `hingebox train`"
         )
     raise HingeboxError(
-        f"{path} has format version {header['format_version']}, and this hingebox reads up to {FORMAT_VERSION}; upgrade hingebox"
+        f"{path} has format version {header['format_version']}, "
+        f"and this hingebox reads up to {FORMAT_VERSION}; upgrade hingebox"
     )
 
 
@@ -90,10 +99,15 @@ def _fields(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> dict[str,
     }
     if not all(math.isfinite(score) for by_class in scores.values() for score in by_class.values()):
         raise ValueError("some thresholds are not finite")
+    intensity = header["intensity"] and [float(level) for level in header["intensity"]]
+    if intensity is not None and not (
+        len(intensity) == 2 and -math.inf < intensity[0] < intensity[1] < math.inf
+    ):
+        raise ValueError("its intensity window is not a black and a white level")
     return {
         "model": model,
-        "suppression": Suppression(*limits),
-        "intensity": header["intensity"],
+        "suppression": Suppression(limits[0], limits[1], float(np.clip(arrays["suppression.voting"], 0, 1))),
+        "intensity": intensity,
         "training": dict(header["training"]),
         **scores,
     }

@@ -40,16 +40,19 @@ def _row(pixels: Memory, width: Value, plane: Value, magnitude: Memory, directio
         (direction + x).store(upward.where(dy < 0, downward))
 
 
-@kernel
 def gradients(picture: Array) -> tuple[Array, Array]:
     """Magnitudes and directions, `OVERHANG` columns wider. The first column and the outer rows are unset."""
     _, height, width = picture.shape
-    pitch = width + OVERHANG
-    magnitude = np.empty((height, pitch), np.float32)
-    direction = np.empty((height, pitch), np.uint8)
+    magnitude, direction = (np.empty((height, width + OVERHANG), kind) for kind in (np.float32, np.uint8))
+    _gradients(picture, magnitude, direction)
+    return magnitude, direction
+
+
+@kernel
+def _gradients(picture: Array, magnitude: Array, direction: Array) -> None:
+    (_, height, width), pitch = picture.shape, magnitude.shape[1]
     for y in range(1, height - 1):
         _row((picture, y * width), width, height * width, (magnitude, y * pitch), (direction, y * pitch))
         for x in range(width - 1, pitch):
             magnitude[y, x] = magnitude[y, width - 2]
             direction[y, x] = direction[y, width - 2]
-    return magnitude, direction

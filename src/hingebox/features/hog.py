@@ -11,7 +11,7 @@ from hingebox.boxes import Array
 from hingebox.features.colour import COLOUR_CHANNELS, fill_colour
 from hingebox.features.gradients import DIRECTIONS, gradients
 from hingebox.jit import kernel
-from hingebox.simd import Memory, Value, constant, loop, routine, transpose
+from hingebox.simd import Memory, Value, aligned, constant, loop, routine, transpose
 
 TRUNCATION = 31
 """The channel that is 1 outside the image and 0 inside."""
@@ -53,8 +53,12 @@ class Hog:
         grids = []
         for cell in cell_sizes:
             rows, columns = (height + cell // 2) // cell, (width + cell // 2) // cell
-            histograms, energy = _histograms(magnitude, direction, cell, rows, columns)
-            grids.append(_normalise(histograms, energy, columns, self.origin, self.channels))
+            # NumPy, unlike Numba, asks for huge pages, which large levels fault in far faster.
+            histograms = np.empty((rows + 2, DIRECTIONS, (columns + 16) // 8 * 8), np.float32)
+            energy = _histograms(magnitude, direction, cell, columns, histograms)
+            shape = (rows - 2 * self.origin, columns - 2 * self.origin, self.channels)
+            grids.append(aligned(shape, spare=8 * self.channels))
+            _normalise(histograms, energy, self.origin, grids[-1])
             if self.colour:
                 fill_colour(picture, energy, cell, self.origin, grids[-1], GREY_CHANNELS)
         return grids
@@ -104,16 +108,14 @@ def _energy(histograms: Memory, pitch: Value, energy: Memory) -> None:
 
 
 @kernel
-def _histograms(
-    magnitude: Array, direction: Array, cell: int, rows: int, columns: int
-) -> tuple[Array, Array]:
-    """Histograms ``[row + 1, direction, column]``, and energies ``[row + 1, column + 1]`` with repeated edges.
+def _histograms(magnitude: Array, direction: Array, cell: int, columns: int, histograms: Array) -> Array:
+    """Fill ``[row + 1, direction, column]``; return energies ``[row + 1, column + 1]`` with repeated edges.
 
     The pixels between four cell centres share one *quad* of sums, so a vote is one vector addition.
     """
     height, width = magnitude.shape
-    pitch = (columns + 16) // 8 * 8
-    histograms = np.zeros((rows + 2, DIRECTIONS, pitch), np.float32)
+    rows, pitch = len(histograms) - 2, histograms.shape[2]
+    histograms[0] = 0
     energy = np.zeros((rows + 2, pitch + 8), np.float32)
     quads = np.zeros((DIRECTIONS * pitch + 1) * 4, np.float32)
     shares = np.empty(4, np.float32)
@@ -137,7 +139,7 @@ def _histograms(
         energy[row, 0], energy[row, columns + 1] = energy[row, 1], energy[row, columns]
     for x in range(columns + 2):
         energy[0, x], energy[rows + 1, x] = energy[1, x], energy[rows, x]
-    return histograms, energy
+    return energy
 
 
 @routine
@@ -164,11 +166,9 @@ def _normalise_row(
 
 
 @kernel
-def _normalise(histograms: Array, energy: Array, columns: int, origin: int, channels: int) -> Array:
-    pitch = histograms.shape[2]
-    height, width = histograms.shape[0] - 2 - 2 * origin, columns - 2 * origin
-    # A row's last vector spills into the next row, and the last row's into the spare cells.
-    cells = np.empty((height * width + 8) * channels, np.float32)
+def _normalise(histograms: Array, energy: Array, origin: int, cells: Array) -> None:
+    """A row's last vector spills into the next row, and the last row's into eight spare cells."""
+    (height, width, channels), pitch = cells.shape, histograms.shape[2]
     for y in range(height):
         row = y + origin
         _normalise_row(
@@ -179,4 +179,3 @@ def _normalise(histograms: Array, energy: Array, columns: int, origin: int, chan
             (cells, y * width * channels),
             channels,
         )
-    return cells[: height * width * channels].reshape(height, width, channels)

@@ -41,7 +41,7 @@ class Pyramid:
         self._halvings = 0
         shorter = min(self.height, self.width)
         self.last_level = math.floor(spec.level_of(max(shorter, 1) / spec.fewest_cells) + 1e-9)
-        if halvings and shorter >> halvings >= SMALLEST_PICTURE:
+        if halvings and shorter >> halvings >= 2 * SMALLEST_PICTURE:
             self._halvings = halvings
             self._source = resize(pixels, *self._shape(0.5**halvings))
 

@@ -26,65 +26,93 @@ def resize(source: Array, height: int, width: int) -> Array:
     source = np.ascontiguousarray(source, np.uint8 if source.dtype == np.uint8 else np.float32).view()
     source.flags.writeable = False
     picture = np.empty((3, height, width), np.float32)
-    planes, rows, columns = source.shape if planar else (1, *source.shape[:2])
-    between = np.empty((planes, columns, 3 // planes * height), np.float32)
-    _resample_rows(source.reshape(planes, rows, -1), between.reshape(planes, -1, height))
-    between.flags.writeable = False
-    _resample_rows(between, picture.reshape(planes, -1, width))
+    _resize(source if planar else source.reshape(1, len(source), -1), picture)
     return picture
 
 
 @inline
 def _taps(size: int, new_size: int) -> tuple[Array, Array]:
-    """For each new sample, the first old one that it reads, and the weights from there."""
+    """For blocks of eight new samples, the first old one that each reads and the weights from there.
+
+    The last block overlaps the one before it.
+    """
     ratio = size / new_size
     count = size // new_size if size % new_size == 0 else min(max(int(ratio) + 2 * (ratio > 1), 2), size)
-    first = np.empty(new_size, np.int64)
-    weights = np.empty((new_size, count), np.float32)
-    for sample in range(new_size):
-        start = sample * ratio if ratio >= 1 else min(max((sample + 0.5) * ratio - 0.5, 0.0), size - 1.0)
-        length = max(ratio, 1.0)
-        first[sample] = min(int(start), size - count)
-        for tap in range(count):
-            old = first[sample] + tap
-            covered = min(old + 1.0, start + length) - max(float(old), start)
-            weights[sample, tap] = covered / length if covered > (1e-3 if ratio > 1 else 0.0) else 0.0
+    blocks, length = (new_size + 7) // 8, max(ratio, 1.0)
+    first = np.empty((blocks, 8), np.int64)
+    weights = np.empty((blocks, count, 8), np.float32)
+    for block in range(blocks):
+        for lane in range(8):
+            sample = min(block * 8, new_size - 8) + lane
+            start = sample * ratio if ratio >= 1 else min(max((sample + 0.5) * ratio - 0.5, 0.0), size - 1.0)
+            first[block, lane] = min(int(start), size - count)
+            for tap in range(count):
+                old = first[block, lane] + tap
+                covered = min(old + 1.0, start + length) - max(float(old), start)
+                weights[block, tap, lane] = (
+                    covered / length if covered > (1e-3 if ratio > 1 else 0.0) else 0.0
+                )
     return first, weights
 
 
 @routine
 def _eight_rows(
-    source: Memory, width: Value, first: Memory, weights: Memory, taps: Value, target: Memory, pitch: Value
+    source: Memory,
+    stride: Value,
+    width: Value,
+    first: Memory,
+    weights: Memory,
+    taps: Value,
+    target: Memory,
+    pitch: Value,
 ) -> None:
-    starts = [source + (first + row).integer() * width for row in range(8)]
+    """Eight resampled rows, written as eight columns."""
+    starts = [source + (first + row).integer() * stride for row in range(8)]
     for step in loop(width, 8):
         column = step.min(width - 8)
         sums = [Variable(constant(0, 8)) for _ in starts]
         for tap in loop(taps):
             for row, (start, total) in enumerate(zip(starts, sums, strict=True)):
-                total.value += (start + (tap * width + column)).load(8) * (
-                    weights + taps * row + tap
+                total.value += (start + (tap * stride + column)).load(8) * (
+                    weights + tap * 8 + row
                 ).broadcast(8)
         for offset, values in enumerate(transpose([total.value for total in sums])):
             (target + (column + offset) * pitch).store(values)
 
 
 @kernel
-def _resample_rows(source: Array, target: Array) -> None:
-    """Resample each plane down its rows and transpose it: twice over is a resize."""
-    planes, size, width = source.shape
-    new_size = target.shape[2]
-    first, weights = _taps(size, new_size)
-    taps = weights.shape[1]
+def _resize(source: Array, picture: Array) -> None:
+    """``source`` is three planes, or one of interleaved colours. Resampling and transposing twice is a resize."""
+    planes, rows, line = source.shape
+    _, height, width = picture.shape
+    colours = 3 // planes
+    tops, down = _taps(rows, height)
+    lefts, across = _taps(line // colours, width)
+    row_taps, column_taps = down.shape[1], across.shape[1]
+    strip = np.empty(line * 8, np.float32)
     for plane in range(planes):
-        for step in range(0, new_size, 8):
-            row = min(step, new_size - 8)
+        for y in range(len(tops)):
             _eight_rows(
-                (source, plane * size * width),
-                width,
-                (first, row),
-                (weights, row * taps),
-                taps,
-                (target, plane * width * new_size + row),
-                new_size,
+                (source, plane * rows * line),
+                line,
+                line,
+                (tops, y * 8),
+                (down, y * row_taps * 8),
+                row_taps,
+                strip,
+                8,
             )
+            for colour in range(colours):
+                start = ((plane + colour) * height + min(y * 8, height - 8)) * width
+                for x in range(len(lefts)):
+                    target = (picture, start + min(x * 8, width - 8))
+                    _eight_rows(
+                        (strip, colour * 8),
+                        colours * 8,
+                        8,
+                        (lefts, x * 8),
+                        (across, x * column_taps * 8),
+                        column_taps,
+                        target,
+                        width,
+                    )

@@ -1,6 +1,7 @@
 """Boxes drawn on their image."""
 
 import zlib
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -41,3 +42,12 @@ def _caption(boxes: Boxes, row: int) -> str:
     if "visible" in boxes.extras and boxes.extras["visible"][row] < 0.9:
         words.append(f"(aspect {boxes.extras['aspect'][row]}, {boxes.extras['visible'][row]:.0%} visible)")
     return " ".join(words)
+
+
+def contact_sheet(pictures: Sequence[Image.Image], columns: int) -> Image.Image:
+    """Pictures of one size, in rows."""
+    width, height = pictures[0].size
+    sheet = Image.new("RGB", (columns * width, -(-len(pictures) // columns) * height), "white")
+    for index, picture in enumerate(pictures):
+        sheet.paste(picture, (index % columns * width, index // columns * height))
+    return sheet

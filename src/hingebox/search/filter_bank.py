@@ -130,8 +130,7 @@ def _gather(
         for x in range(_TILE):
             (tile_row + x * _PAIR).store(beyond)
     for offset in loop(stop - start):
-        x = start + offset
-        (tile_row + x * _PAIR).store((cells + x * channels).load())
+        (tile_row + (start + offset) * _PAIR).store((cells + (start + offset) * channels).load())
 
 
 @routine

@@ -10,13 +10,14 @@ import numpy as np
 
 from hingebox.boxes import Array, Boxes, area, clip
 from hingebox.features.pyramid import Pyramid, PyramidSpec
+from hingebox.features.rotation import Frame
 from hingebox.jit import kernel
 from hingebox.methods.model import SizeRange
 from hingebox.methods.star.component import Component
 from hingebox.methods.star.geometry import layout_features, part_boxes, units, window_boxes
 from hingebox.methods.star.scan import COMPONENT, Scanner
 from hingebox.methods.star.state import decode, encode
-from hingebox.parallel import Executor
+from hingebox.parallel import SERIAL, Executor
 
 MOST_ENLARGING_OCTAVES = 3
 """No size range makes a cell narrower than one pixel."""
@@ -34,6 +35,14 @@ class StarModel:
     fine_below: int = 0
     box_prediction: Array | None = None
     """``[component, input, edge]``; see `layout_features`."""
+    rotations: int = 1
+    """How many angles, evenly spaced, each template is tried at."""
+    roundness: tuple[float, ...] = ()
+    """With rotations, each class's outline, from rectangle (0) to ellipse (1); it sizes a turned object's box."""
+
+    @property
+    def angles(self) -> list[float]:
+        return [(360 * step / self.rotations + 180) % 360 - 180 for step in range(self.rotations)]
 
     @cached_property
     def scanner(self) -> Scanner:
@@ -45,31 +54,41 @@ class StarModel:
 
     def levels(self, sizes: Sequence[SizeRange]) -> Array:
         """``[component, (first, last)]``: the root levels that cover each class's sizes."""
-        whole = [
-            [c.size for c in self.components if c.label == k and c.shown == 1] for k in range(len(sizes))
+        finest, by_class = -MOST_ENLARGING_OCTAVES * self.spec.levels_per_octave, []
+        for (least, greatest), cells in zip(sizes, self._cells_across, strict=True):
+            first = self.spec.level_of(min(max(least, 1e-3), 1e9) / max(cells, default=1))
+            last = self.spec.level_of(min(max(greatest, 1e-3), 1e9) / min(cells, default=1))
+            by_class.append((max(round(first), finest), math.ceil(last)))
+        return np.array(by_class)[self.scanner.labels]
+
+    @cached_property
+    def _cells_across(self) -> list[list[float]]:
+        return [
+            [c.size for c in self.components if c.label == k and c.shown == 1]
+            for k in range(len(self.classes))
         ]
-        finest = -MOST_ENLARGING_OCTAVES * self.spec.levels_per_octave
-        by_class = [
-            (
-                max(
-                    math.floor(self.spec.level_of(min(max(least, 1e-3), 1e9) / max(cells, default=1)) + 1e-6),
-                    finest,
-                ),
-                math.ceil(self.spec.level_of(min(max(greatest, 1e-3), 1e9) / min(cells, default=1))),
-            )
-            for (least, greatest), cells in zip(sizes, whole, strict=True)
-        ]
-        return np.array(by_class)[[c.label for c in self.components]]
 
     def halvings(self, levels: Array) -> int:
         """How often an image can be halved before the finest root level loses detail."""
         return max(int(levels[:, 0].min()) // self.spec.levels_per_octave, 0)
 
     def search(self, pixels: Array, floors: Array, sizes: Sequence[SizeRange], executor: Executor) -> Boxes:
-        scanner, levels = self.scanner, self.levels(sizes)
+        levels, floors = self.levels(sizes), np.asarray(floors, float)
         # Narrowing the sizes must not change the pyramid, and with it the scores.
-        pyramid = Pyramid(pixels, self.spec, min(self.halvings(levels), self.halvings(self._own_levels)))
-        floors = np.asarray(floors, float)
+        halvings = min(self.halvings(levels), self.halvings(self.levels(self.size_ranges)))
+
+        def search_frame(frame: Frame, executor: Executor) -> Boxes:
+            pyramid = Pyramid(frame.canvas(pixels), self.spec, halvings)
+            return self._boxes(frame, *self._hits(pyramid, levels, floors, executor))
+
+        frames = [Frame(pixels.shape[1], pixels.shape[0], angle) for angle in self.angles]
+        if len(frames) == 1:
+            return search_frame(frames[0], executor)
+        return Boxes.concatenate(list(executor.map(lambda frame: search_frame(frame, SERIAL), frames)))
+
+    def _hits(self, pyramid: Pyramid, levels: Array, floors: Array, executor: Executor) -> list[Array]:
+        """Positions above their floor, their scores, and where their parts went."""
+        scanner = self.scanner
 
         def search_chain(chain: range) -> list[tuple[Array, Array, Array]]:
             hits = []
@@ -81,35 +100,36 @@ class StarModel:
                     hits.append((positions, scores, scanner.place(scanned, positions)))
             return hits
 
-        hits = [hit for chain in executor.map(search_chain, scanner.chains(pyramid, levels)) for hit in chain]
-        if not hits:
-            hits = [(np.empty((0, 4), int), np.empty(0), np.empty((0, scanner.has_part.shape[1], 2)))]
-        positions, scores, placed = (np.concatenate(column) for column in zip(*hits, strict=True))
-        return self._boxes(positions, scores, placed, pyramid)
+        hits = [(np.empty((0, 4), int), np.empty(0), np.empty((0, scanner.has_part.shape[1], 2), int))]
+        hits += [
+            hit for chain in executor.map(search_chain, scanner.chains(pyramid, levels)) for hit in chain
+        ]
+        return [np.concatenate(column) for column in zip(*hits, strict=True)]
 
-    @cached_property
-    def _own_levels(self) -> Array:
-        return self.levels(self.size_ranges)
-
-    def _boxes(self, positions: Array, scores: Array, placed: Array, pyramid: Pyramid) -> Boxes:
+    def _boxes(self, frame: Frame, positions: Array, scores: Array, placed: Array) -> Boxes:
         scanner, component = self.scanner, positions[:, COMPONENT]
-        windows, parts = window_boxes(scanner, positions), part_boxes(scanner, positions, placed)
-        xyxy = inside = clip(windows, pyramid.width, pyramid.height)
+        labels = scanner.labels[component]
+        roundness = np.array(self.roundness)[labels, None] if self.roundness else 0.0
+        windows = frame.image_boxes(window_boxes(scanner, positions), roundness)
+        parts = frame.image_boxes(part_boxes(scanner, positions, placed), 1.0)
+        xyxy = inside = clip(windows, frame.width, frame.height)
         if self.box_prediction is not None:
             shifts = np.einsum(
                 "ni,nie->ne", layout_features(windows, inside, parts), self.box_prediction[component]
             )
-            xyxy = clip(inside + shifts * units(inside), pyramid.width, pyramid.height)
+            xyxy = clip(inside + shifts * units(inside), frame.width, frame.height)
         shown, aspect = np.array([(c.shown, c.aspect) for c in self.components])[component].T
+        in_frame = area(inside) / area(windows)
         extras = {
-            "component": component - np.searchsorted(scanner.labels, scanner.labels)[component],
+            "component": component - np.searchsorted(scanner.labels, labels),
             "aspect": aspect.astype(int),
-            "visible": shown * area(inside) / area(windows),
+            "visible": shown * in_frame,
         }
-        found = Boxes(
-            xyxy, np.array(self.classes)[scanner.labels[component]], scores, parts=parts, extras=extras
-        )
-        return found[(area(inside) > 0) & (area(xyxy) > 0)]
+        if self.rotations > 1:
+            extras["angle"] = np.full(len(scores), frame.angle)
+        found = Boxes(xyxy, np.array(self.classes)[labels], scores, parts=parts, extras=extras)
+        # The corners of a turned canvas lie outside the image.
+        return found[(in_frame > (0.5 if frame.angle else 0)) & (area(xyxy) > 0)]
 
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         return encode({field.name: getattr(self, field.name) for field in fields(self)})

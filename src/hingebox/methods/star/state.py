@@ -19,12 +19,14 @@ MOST_PARTS = 32
 LONGEST_ROOT = 64
 MOST_LEVELS_PER_OCTAVE = 32
 FURTHEST_DISPLACEMENT = 32
+MOST_ROTATIONS = 72
 
 _WEIGHTS = ("root", "parts", "deformation")
 
 
 def encode(model: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Array]]:
-    values, arrays = dict(model), {}
+    values = dict(model)
+    arrays: dict[str, Array] = {}
     values["spec"] = asdict(model["spec"])
     values["size_ranges"] = [[low, None if math.isinf(high) else high] for low, high in model["size_ranges"]]
     values["components"] = []
@@ -40,14 +42,7 @@ def encode(model: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Array]]:
 def decode(values: Mapping[str, Any], arrays: Mapping[str, Array]) -> dict[str, Any]:
     spec = PyramidSpec(**values["spec"] | {"features": Hog(**values["spec"]["features"])})
     _require(len(values["components"]) <= MOST_COMPONENTS, f"at most {MOST_COMPONENTS} components")
-    components = tuple(
-        Component(
-            **{name: np.array(value) if isinstance(value, list) else value for name, value in fields.items()}
-            | {"anchors": np.array(fields["anchors"], int).reshape(-1, 2)},
-            **{name: arrays[f"{index}.{name}"] for name in _WEIGHTS},
-        )
-        for index, fields in enumerate(values["components"])
-    )
+    components = tuple(_component(fields, index, arrays) for index, fields in enumerate(values["components"]))
     model = {
         **values,
         "classes": tuple(map(str, values["classes"])),
@@ -56,10 +51,20 @@ def decode(values: Mapping[str, Any], arrays: Mapping[str, Array]) -> dict[str, 
         ),
         "components": components,
         "spec": spec,
+        "roundness": tuple(map(float, values["roundness"])),
         "box_prediction": arrays.get("box_prediction"),
     }
     check(model)
     return model
+
+
+def _component(stored: Mapping[str, Any], index: int, arrays: Mapping[str, Array]) -> Component:
+    fields: dict[str, Any] = {
+        name: np.array(value) if isinstance(value, list) else value for name, value in stored.items()
+    }
+    fields["anchors"] = np.array(stored["anchors"], int).reshape(-1, 2)
+    fields |= {name: arrays[f"{index}.{name}"] for name in _WEIGHTS}
+    return Component(**fields)
 
 
 def check(model: Mapping[str, Any]) -> None:
@@ -80,13 +85,19 @@ def check(model: Mapping[str, Any]) -> None:
         displacement is None or _whole(displacement, 0, FURTHEST_DISPLACEMENT),
         f"parts that move at most {FURTHEST_DISPLACEMENT} cells",
     )
+    _require(_whole(model["rotations"], 1, MOST_ROTATIONS), f"1 to {MOST_ROTATIONS} rotations")
+    _require(
+        len(model["roundness"]) == len(model["classes"]) * (model["rotations"] > 1),
+        "an outline for each turning class",
+    )
+    _require(all(0 <= share <= 1 for share in model["roundness"]), "roundness from 0 to 1")
     labels = [component.label for component in components]
     _require(
         all(_whole(label, 0, len(model["classes"]) - 1) for label in labels), "a class for every component"
     )
     _require(bool(labels) and labels == sorted(labels), "components in class order")
     _require(len(model["size_ranges"]) == len(model["classes"]), "a size range for every class")
-    _require(all(0 < low <= high for low, high in model["size_ranges"]), "positive size ranges")
+    _require(all(1 <= low <= high for low, high in model["size_ranges"]), "size ranges from 1 pixel up")
     for component in components:
         _check_component(component, spec.features.channels)
         _require(
