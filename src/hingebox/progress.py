@@ -1,8 +1,10 @@
 """How long jobs tell their caller what they are doing."""
 
+import logging
+
 
 class Progress:
-    """Receives reports and ignores them; subclass it to show them."""
+    """Sends notes to the ``hingebox`` logger and ignores the rest; subclass it to show them."""
 
     def expect(self, steps: float) -> None:
         """About this many more steps lie ahead than were announced so far."""
@@ -12,3 +14,4 @@ class Progress:
 
     def note(self, message: str) -> None:
         """A choice or finding that the user should read."""
+        logging.getLogger("hingebox").info(message)

@@ -1,7 +1,6 @@
 """Datasets from the folders and files that labelling tools export."""
 
 import os
-import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -12,13 +11,9 @@ from hingebox.data.label_set import LabelSet, PathLike
 from hingebox.data.problems import UNREADABLE_IMAGES, Problem, some_of, summarise
 from hingebox.data.splits import ALL, choose_split
 from hingebox.data.tree import images_in
-from hingebox.errors import HingeboxError, HingeboxWarning
+from hingebox.errors import HingeboxError, warn
 
 Note = Callable[[str], None]
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, HingeboxWarning, stacklevel=4)
 
 
 def read_dataset(
@@ -34,9 +29,9 @@ def read_dataset(
     ``images`` is their folder, if they lie elsewhere, and ``page`` the page to take from stacks.
     What was assumed or left out is told in a ``HingeboxWarning``, and listed in ``problems``.
     """
-    data = read_split(LabelSet(path, images, format, page), split, _warn)
+    data = read_split(LabelSet(path, images, format, page), split, warn)
     for line in summarise(data.problems):
-        warnings.warn(line, HingeboxWarning, stacklevel=2)
+        warn(line)
     return data
 
 
@@ -59,7 +54,7 @@ def read_training_data(
     page: int | None = None,
     negatives: Sequence[PathLike] = (),
     crops: Sequence[PathLike] = (),
-    note: Note = _warn,
+    note: Note = warn,
 ) -> Dataset:
     """Merge labelled sets, folders of crops and folders of backgrounds. Problems are left in ``problems``."""
     if not paths and not crops:

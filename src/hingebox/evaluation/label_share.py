@@ -9,16 +9,13 @@ import numpy as np
 from hingebox.evaluation.matching import TRUE, Matches
 from hingebox.evaluation.precision import precision_recall
 
-import os
-
-P = lambda k, d: float(os.environ.get(k, d))  # TUNE
 CROWDED = 4
 """Objects of a class in an image that has any. People label all of fewer."""
 _LEAST_OBJECTS = 30
 _EARLY, _LATE = 0.3, 0.6
 _HIGHEST_SUSPECT = 0.85
 _LOWEST_SHARE = 0.15
-_FLATNESS = P("FLAT", 0.75)
+_FLATNESS = 0.75
 
 
 def labelled_share(matches: Matches, stated: bool | None = None) -> float:
@@ -34,8 +31,4 @@ def labelled_share(matches: Matches, stated: bool | None = None) -> float:
     images = len(np.unique(matches.image[matches.outcome == TRUE]))
     crowded = matches.objects >= max(CROWDED * images, _LEAST_OBJECTS)
     flat = (recall[late] - recall[early]) * matches.objects >= _FLATNESS * share * (late - early)
-    if os.environ.get("SHOW"):
-        print(
-            "share", share, (recall[late] - recall[early]) * matches.objects / (late - early), crowded
-        )  # TUNE
     return share if crowded and flat and _LOWEST_SHARE <= share < _HIGHEST_SUSPECT else 1.0

@@ -45,7 +45,8 @@ Setting = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Trial:
-    setting: Setting
+    settings: Mapping[str, Setting]
+    """For each class."""
     model: Model
 
 

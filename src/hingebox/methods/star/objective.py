@@ -1,0 +1,76 @@
+"""What the training objectives share: one class's working set, and the choice of distinct wrong windows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from hingebox.boxes import Array
+from hingebox.methods.star.template import Template, Vector
+from hingebox.methods.star.views import View
+from hingebox.methods.star.windows import Windows
+from hingebox.search.suppression import Suppression
+from hingebox.svm.dense import Constraints, DenseStore
+from hingebox.svm.working_set import WorkingSet
+
+_DISTINCT = Suppression(np.full((1, 1), 0.5), np.ones((1, 1)))
+
+
+class Objective(ABC):
+    """``½‖w‖² + cost · Σ ξ`` for one class."""
+
+    def __init__(self, template: Template, cost: float, capacity: int, seed: int) -> None:
+        self.template, self.cost = template, cost
+        self.store = DenseStore(template.layout, np.int16)
+        self.working_set = WorkingSet(self.store, capacity, seed)
+
+    def set_aside(self, key: int) -> None:
+        """Forget an object that no window fits."""
+        self.working_set.drop([key])
+
+    def set_cost(self, cost: float) -> None:
+        self.working_set.scale_costs(cost / self.cost)
+        self.cost = cost
+
+    @abstractmethod
+    def set_truths(self, truths: Mapping[int, Vector]) -> None:
+        """Fix these objects, by key, at their latent placements."""
+
+    @abstractmethod
+    def picker(self, view: View, weights: Array) -> Callable[[Array, Array], Array]:
+        """From this class's scores and overlaps on a level, the flat indices of possible violators."""
+
+    @abstractmethod
+    def violators(
+        self, view: View, weights: Array, found: Windows, rows: Array, vector: Callable[[int], Vector]
+    ) -> list[Constraints]:
+        """Constraints from this class's ``rows`` of the candidates; ``vector(row)`` is a candidate's ψ."""
+
+
+def best_of(indices: Array, scores: Array, count: int) -> Array:
+    return (
+        indices if len(indices) <= count else indices[np.argpartition(-scores.flat[indices], count)[:count]]
+    )
+
+
+def distinct(found: Windows, rows: Array, count: int) -> Array:
+    """The best ``count`` of ``rows`` that are not near copies of a better one."""
+    rows = rows[np.argsort(-found.scores[rows], kind="stable")]
+    return rows[_DISTINCT.keep(found.boxes[rows], np.zeros(len(rows), int))][:count]
+
+
+class Rows:
+    """Constraints ``w·vector ≥ margin − ξ[key]``, gathered into a batch for each span of ``w``."""
+
+    def __init__(self) -> None:
+        self._spans: dict[tuple[int, int], list[tuple[int, Array, float]]] = {}
+
+    def add(self, key: int, vector: Vector, margin: float = 1.0) -> None:
+        self._spans.setdefault((vector.offset, len(vector.values)), []).append((key, vector.values, margin))
+
+    def batches(self, cost: float) -> list[Constraints]:
+        batches = []
+        for (offset, _), rows in self._spans.items():
+            keys, vectors, margins = map(np.array, zip(*rows, strict=True))
+            batches.append(Constraints(keys, cost, vectors, offset, margins))
+        return batches

@@ -1,0 +1,198 @@
+"""The training images as the scan sees them: in tiles if large, and only at the sizes that matter."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from hingebox.boxes import Array, Boxes, area, clip, sides
+from hingebox.data.dataset import Dataset
+from hingebox.features.pyramid import CELL
+from hingebox.features.rotation import Frame
+from hingebox.methods.model import SizeRange
+
+OBJECT = np.dtype(
+    [
+        ("key", np.int64),
+        ("image", np.int64),
+        ("label", np.int64),
+        ("box", float, 4),
+        ("sides", float, 2),  # width and height when upright
+        ("angle", float),  # NaN if unknown
+        ("first_angle", float),  # to warp it by at the start; NaN leaves it out of the start
+        ("target", bool),  # else it only shields what overlaps it from being called wrong
+        ("crowd", bool),
+        ("crop", bool),  # it is its whole image, so nothing is known of its surroundings
+    ],
+    align=True,
+)
+Region = tuple[int, int, int, int]
+NO_SIZES = (math.inf, 0.0)
+_CROP_REACH = 0.7
+"""Of an object's longer side: room for context, for parts to move, and for an occluded half."""
+_CROP_BORDER = 0.25
+_CUT_SHARES = (0.15, 0.5)
+_MOST_CUTS = 600
+_MOST_CELLS = 160_000
+"""On a tile's finest level; a view's whole pyramid is held while its windows are chosen."""
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    number: int
+    image: int
+    region: Region
+    objects: Array
+    """`OBJECT` records, in the region's own coordinates."""
+    sizes: tuple[SizeRange, ...]
+    """For each class, where to look for its false alarms."""
+
+    def frame(self, angle: float = 0.0) -> Frame:
+        x0, y0, x1, y1 = self.region
+        return Frame(x1 - x0, y1 - y0, angle)
+
+    def within(self, region: Region, objects: Array) -> "View":
+        x0, y0, x1, y1 = np.add(region, self.region[:2] * 2).tolist()
+        return replace(self, region=(x0, y0, x1, y1), objects=objects)
+
+    def targets(self, label: int) -> Array:
+        return self.objects[self.objects["target"] & (self.objects["label"] == label)]
+
+
+def labelled_objects(data: Dataset) -> Array:
+    """The `OBJECT` records of all images, upright; an object's key is its row."""
+    boxes = Boxes.concatenate(data.boxes)
+    objects = np.zeros(len(boxes), OBJECT)
+    objects["key"], objects["image"] = (
+        np.arange(len(boxes)),
+        np.repeat(np.arange(len(data)), [len(each) for each in data.boxes]),
+    )
+    objects["label"] = [data.classes.index(name) for name in boxes.label]
+    objects["box"], objects["sides"], objects["angle"] = boxes.xyxy, sides(boxes.xyxy), np.nan
+    objects["target"], objects["crowd"] = ~boxes.difficult, boxes.extras.get("crowd", False)
+    whole = np.hstack([np.zeros((len(objects), 2)), data.sizes[objects["image"]]])
+    objects["crop"] = (abs(objects["box"] - whole) <= 1).all(axis=1)
+    return objects
+
+
+def make_views(
+    image_sizes: Array, objects: Array, sizes: Sequence[SizeRange], finest_cells: Array
+) -> list[View]:
+    """``finest_cells`` is, for each class, how many of the finest cells span its object."""
+    spans = np.sqrt(np.prod(image_sizes, axis=1, dtype=float))
+    targets = objects[objects["target"]]
+    shares = np.sqrt(area(targets["box"])) / spans[targets["image"]] * ~targets["crop"]
+    # Where objects always fill much of their image, a large image's finest levels teach nothing new.
+    least_shares = [np.quantile(shares[targets["label"] == k], 0.02) / 1.5 for k in range(len(sizes))]
+    views: list[View] = []
+    tables = np.split(objects, np.searchsorted(objects["image"], np.arange(1, len(image_sizes))))
+    for image, ((width, height), table) in enumerate(zip(image_sizes.tolist(), tables, strict=True)):
+        own = tuple(
+            (min(max(low, share * spans[image]), high), high)
+            for (low, high), share in zip(sizes, least_shares, strict=True)
+        )
+        if len(table) == 1 and table["crop"].all():
+            # Without a border, a template would learn that objects are what fills the frame.
+            border, moved = math.ceil(_CROP_BORDER * max(width, height)), table.copy()
+            moved["box"] += border
+            views.append(
+                View(
+                    len(views),
+                    image,
+                    (-border, -border, width + border, height + border),
+                    moved,
+                    tuple(sizes),
+                )
+            )
+            continue
+        cell = min(low / across for (low, _), across in zip(own, finest_cells, strict=True))
+        largest = (table["box"][:, 2:] - table["box"][:, :2])[table["target"]].max(initial=0)
+        for region, inside in _tiles(
+            width, height, table, max(cell * math.sqrt(_MOST_CELLS), 4 * largest), largest
+        ):
+            views.append(View(len(views), image, region, inside, own))
+    return views
+
+
+def _tiles(
+    width: int, height: int, objects: Array, side: float, overlap: float
+) -> Iterator[tuple[Region, Array]]:
+    """Each object is a target in the one tile that holds its centre, which then holds all of it."""
+    if width * height <= side**2:
+        yield (0, 0, width, height), objects
+        return
+    centres, reach = (objects["box"][:, :2] + objects["box"][:, 2:]) / 2, math.ceil(0.75 * overlap)
+    xs, ys = (np.linspace(0, n, math.ceil(n / (side - 2 * reach)) + 1).astype(int) for n in (width, height))
+    for top, bottom in pairwise(ys):
+        for left, right in pairwise(xs):
+            tile = objects.copy()
+            tile["target"] &= (((left, top) <= centres) & (centres < (right, bottom))).all(axis=1)
+            yield _cropped(tile, np.array([left, top, right, bottom]), reach, width, height)
+
+
+def _cropped(objects: Array, core: Array, reach: float, width: int, height: int) -> tuple[Region, Array]:
+    """The region within ``reach`` of a box, and the objects that it shows."""
+    x0, y0, x1, y1 = map(int, clip(core + np.multiply(reach, (-1, -1, 1, 1)), width, height))
+    moved = objects.copy()
+    moved["box"] = clip(objects["box"] - (x0, y0, x0, y0), x1 - x0, y1 - y0)
+    return (x0, y0, x1, y1), moved[area(moved["box"]) > 0]
+
+
+def around_targets(view: View) -> list[View]:
+    """Views that hold each target once and nothing else. Sparse objects get a crop each, which scans faster."""
+    frame, together, views = view.frame(), [], []
+    for label in range(len(view.sizes)):
+        targets = view.targets(label)
+        reaches = _CROP_REACH * targets["sides"].max(axis=1) + CELL
+        if (targets["sides"] + 2 * reaches[:, None]).prod(axis=1).sum() > 0.4 * frame.width * frame.height:
+            together.append(targets)
+            continue
+        for row, reach in enumerate(reaches):
+            region, target = _cropped(targets[[row]], targets["box"][row], reach, frame.width, frame.height)
+            views.append(view.within(region, target))
+    return [*views, replace(view, objects=np.concatenate(together, dtype=OBJECT))] if together else views
+
+
+def cut_views(views: Sequence[View], first_key: int, random: np.random.Generator) -> list[View]:
+    """For each target, up to a limit, a crop whose edge cuts part of it off: few sets show enough truncated objects."""
+    cuts: list[View] = []
+    share = _MOST_CUTS / first_key
+    for view in views:
+        frame = view.frame()
+        for row in np.flatnonzero(view.objects["target"] & (random.random(len(view.objects)) < share)):
+            objects, box = view.objects.copy(), view.objects["box"][row]
+            side, reach = random.integers(4), _CROP_REACH * objects["sides"][row].max()
+            core = box + np.multiply(reach, (-1, -1, 1, 1))
+            core[side] = box[side] + random.uniform(*_CUT_SHARES) * (box[(side + 2) % 4] - box[side])
+            objects["target"] = np.arange(len(objects)) == row
+            objects["key"][row], objects["first_angle"][row] = first_key + len(cuts), np.nan
+            region, objects = _cropped(objects, core, 0, frame.width, frame.height)
+            objects["sides"] = sides(objects["box"])
+            if objects["target"].any():
+                sizes = tuple(
+                    size if k in objects["label"][objects["target"]] else NO_SIZES
+                    for k, size in enumerate(view.sizes)
+                )
+                cuts.append(replace(view.within(region, objects), number=len(views) + len(cuts), sizes=sizes))
+    return cuts
+
+
+def one_target_each(views: Sequence[View]) -> list[View]:
+    """A copy of a view for each of its targets, with the others of that class unlabelled."""
+    singles: list[View] = []
+    for view in views:
+        objects = view.objects
+        targets = [
+            np.flatnonzero(objects["target"] & (objects["label"] == k)) for k in range(len(view.sizes))
+        ]
+        for rank in range(max(1, *map(len, targets))):
+            kept = ~objects["target"]
+            kept[[rows[rank] for rows in targets if rank < len(rows)]] = True
+            sizes = tuple(
+                size if rank < max(len(rows), 1) else NO_SIZES
+                for size, rows in zip(view.sizes, targets, strict=True)
+            )
+            singles.append(replace(view, number=len(singles), objects=objects[kept], sizes=sizes))
+    return singles

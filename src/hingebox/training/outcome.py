@@ -1,0 +1,75 @@
+"""What training concluded about each class, for the model file and for the user."""
+
+from typing import Any
+
+import numpy as np
+
+from hingebox.data.dataset import Dataset
+from hingebox.data.problems import some_of
+from hingebox.detector.detector import Detector
+from hingebox.errors import warn
+from hingebox.evaluation.label_share import labelled_share
+from hingebox.evaluation.matching import Matcher
+from hingebox.evaluation.precision import average_precision, counts_at
+from hingebox.parallel import Executor
+from hingebox.training.thresholds import FALLBACK_FLOOR, FALLBACK_THRESHOLD, choose_floor, choose_threshold
+from hingebox.training.validation import Choice
+
+_SELF_TEST_IMAGES = 8
+
+
+def class_outcome(
+    choice: Choice | None, images: int, threshold: float | None, partial: bool | None
+) -> dict[str, Any]:
+    """``images`` were held out; ``threshold`` and ``partial`` are what the user stated."""
+    outcome: dict[str, Any] = {"setting": dict(choice.setting) if choice else {}, "held_out_objects": 0}
+    chosen, floor = FALLBACK_THRESHOLD, FALLBACK_FLOOR
+    if choice and choice.matches.objects:
+        share = labelled_share(choice.matches, partial)
+        chosen = choose_threshold(choice.matches, share)
+        floor = choose_floor(choice.matches, chosen, images)
+        outcome |= {
+            "held_out_objects": choice.matches.objects,
+            "ap50": average_precision(choice.matches),
+            "labelled_share": share,
+        }
+    chosen = chosen if threshold is None else float(threshold)
+    return outcome | {"threshold": chosen, "floor": min(floor, chosen)}
+
+
+def summary(name: str, outcome: dict[str, Any], overlap: float) -> str:
+    words = [_phrase(key, value) for key, value in outcome["setting"].items()]
+    words += [f"threshold {outcome['threshold']:.2f}", f"suppression above IoU {overlap:.2f}"]
+    text = f"{name}: {', '.join(words)}; "
+    if not outcome["held_out_objects"]:
+        return text + "not validated, so the fallback settings stand"
+    text += f"AP50 {outcome['ap50']:.3f} on {outcome['held_out_objects']} held-out objects"
+    if outcome["labelled_share"] < 1:
+        text += (
+            f"\n{name}: only about {outcome['labelled_share']:.0%} of the objects seem to be labelled, "
+            "so the threshold allows for the rest and that AP50 understates; --no-partial-labels says that all are"
+        )
+    return text
+
+
+def _phrase(key: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return key if value else f"no {key}"
+    return f"{key} {value:.3g}" if isinstance(value, float) else f"{key} {value}"
+
+
+def warn_if_blind(detector: Detector, data: Dataset, executor: Executor) -> None:
+    """Try the detector on a few of its own training images."""
+    showing = np.flatnonzero([(~boxes.difficult).any() for boxes in data.boxes])
+    sample = data[showing[:: -(-len(showing) // _SELF_TEST_IMAGES)]]
+    matcher = Matcher(
+        list(executor.map(lambda image: detector.detect(image, threads=1), sample.images)), sample.boxes
+    )
+    counts = {name: (counts_at(m := matcher.voc(name), -np.inf)[0], m.objects) for name in detector.classes}
+    if blind := [
+        f"{name} ({found} of {total})" for name, (found, total) in counts.items() if found < 0.3 * total
+    ]:
+        warn(
+            f"The model finds few of its own training objects: {some_of(blind)}. Check that the boxes lie on the "
+            "objects (`hingebox check`), and that the objects of a class look alike."
+        )

@@ -1,0 +1,57 @@
+"""How much detections may overlap, from how much the labels do."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hingebox.boxes import Array, Boxes, area, intersection, iou
+from hingebox.detector.detector import class_indices
+from hingebox.search.suppression import Suppression
+
+_SAME_OBJECT = 0.55
+"""The IoU from which boxes of two classes are taken to claim one object."""
+_RARE = 0.02
+"""Overlaps rarer than this share of a class's objects are slips of the labelling, or not worth the duplicates."""
+_ROWS_AT_ONCE = 512
+
+
+def choose_suppression(
+    labels: Sequence[Boxes], classes: Sequence[str], fixed_overlap: float | None, voting: float
+) -> Suppression:
+    count = len(classes)
+    owners, overlaps, covers = (
+        np.concatenate(column)
+        for column in zip(*(each for boxes in labels for each in _neighbours(boxes, classes)), strict=True)
+    )
+    overlap, cover = np.ones((count, count)), np.ones((count, count))
+    shared = np.array([(overlaps[owners == k] > _SAME_OBJECT).mean(axis=0) > _RARE for k in range(count)])
+    overlap[~(shared | shared.T)] = _SAME_OBJECT
+    for k in range(count):
+        overlap[k, k] = np.clip(np.quantile(overlaps[owners == k, k], 1 - _RARE) + 0.05, 0.35, 0.6)
+        cover[k, k] = np.clip(np.quantile(covers[owners == k], 1 - _RARE) + 0.1, 0.6, 1)
+        if fixed_overlap is not None:
+            overlap[k, k], cover[k, k] = fixed_overlap, 1
+    return Suppression(overlap, cover, voting)
+
+
+def _neighbours(boxes: Boxes, classes: Sequence[str]) -> list[tuple[Array, Array, Array]]:
+    """For each object: its class, its greatest IoU with each class, and how much of it one of its own class covers."""
+    boxes = boxes[~boxes.difficult]
+    owners, chunks = class_indices(boxes, classes), []
+    for first in range(0, len(boxes), _ROWS_AT_ONCE):
+        rows = np.arange(first, min(first + _ROWS_AT_ONCE, len(boxes)))
+        pairs, shares = (
+            iou(boxes.xyxy[rows], boxes.xyxy),
+            intersection(boxes.xyxy[rows], boxes.xyxy) / area(boxes.xyxy[rows, None]),
+        )
+        # A box given twice is one object, as is a box with itself.
+        apart = (pairs < 0.9) | (owners[rows, None] != owners)
+        by_class = [(pairs * apart)[:, owners == k].max(axis=1, initial=0) for k in range(len(classes))]
+        chunks.append(
+            (
+                owners[rows],
+                np.column_stack(by_class),
+                (shares * apart * (owners[rows, None] == owners)).max(axis=1),
+            )
+        )
+    return chunks
