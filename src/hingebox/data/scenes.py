@@ -42,7 +42,8 @@ def digit_scenes(count: int, unseen: bool = False) -> Dataset:
 def _compose(
     background: Array, glyphs: Array, values: Array, random: np.random.Generator
 ) -> tuple[Array, Boxes]:
-    scene, boxes, labels = Image.fromarray(background), np.empty((0, 4), int), []
+    scene, labels = Image.fromarray(background), []
+    boxes: Array = np.empty((0, 4), int)
     for glyph, value in zip(glyphs, values, strict=True):
         side = int(random.integers(56, 100))
         ink = Image.fromarray((glyph * 15.9).astype(np.uint8)).resize((side, side), Image.Resampling.BICUBIC)
@@ -51,7 +52,7 @@ def _compose(
         x, y = random.integers(np.subtract(scene.size, ink.size)).tolist()
         box = np.array([[x, y, x + ink.width, y + ink.height]])
         if not intersection(box, boxes).any():
-            light = np.mean(scene.crop(box[0].tolist())) < 128
+            light = np.asarray(scene.crop(box[0].tolist())).mean() < 128
             scene.paste(tuple((random.integers(0, 70, 3) + 185 * light).tolist()), (x, y), ink)
             boxes = np.vstack([boxes, box])
             labels.append(_NAMES.get(value, ""))

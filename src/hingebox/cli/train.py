@@ -1,0 +1,111 @@
+"""``hingebox train``."""
+
+import time
+from dataclasses import Field, fields
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hingebox.cli import console
+from hingebox.cli.options import Command, data_options, read_validation_data, threads_option
+from hingebox.errors import HingeboxError
+from hingebox.training.methods import METHODS, value_type
+
+
+def method_flags(command: Command) -> Command:
+    """A flag for each option of any method. One left out is ``None``, so the method's own default stands."""
+    users: dict[str, dict[str, Field[Any]]] = {}
+    for name, method in METHODS.items():
+        for option in fields(method.options):
+            users.setdefault(option.name, {})[name] = option
+    for name, by_method in reversed(users.items()):
+        option, flag = next(iter(by_method.values())), "--" + name.replace("_", "-")
+        kind, choices = value_type(option), option.metadata.get("choices")
+        only = "" if len(by_method) == len(METHODS) else f" [{', '.join(by_method)}]"
+        flags = [f"{flag}/--no-{flag[2:]}"] if kind is bool else ["-C", flag] if name == "C" else [flag]
+        kind = click.Choice(choices) if choices else kind
+        command = click.option(*flags, name, type=kind, default=None, help=option.metadata["help"] + only)(
+            command
+        )
+    return command
+
+
+def _destination(output: str | None) -> str:
+    """A mistyped or missing ``-o`` must not cost the user a label file or an earlier model."""
+    from hingebox.detector.model_file import is_model_file
+
+    if output is None:
+        names = (f"model{f'-{number}' if number > 1 else ''}.safetensors" for number in count(1))
+        return next(name for name in names if not Path(name).exists())
+    path = Path(output)
+    if path.is_file() and path.stat().st_size and path.suffix != ".safetensors" and not is_model_file(path):
+        raise HingeboxError(f"{path} exists and is not a hingebox model; choose another name for -o")
+    return output
+
+
+@click.command()
+@click.argument("paths", metavar="DATA...", nargs=-1)
+@click.option("-o", "--output", metavar="MODEL", help="Default: model.safetensors, numbered if that exists.")
+@click.option("--method", type=click.Choice(list(METHODS)), help="Default: parts.")
+@click.option(
+    "--features",
+    type=click.Choice(sorted({each.features for each in METHODS.values()})),
+    help="Default: the method's own.",
+)
+@click.option("--classes", metavar="A,B", help="Train only these classes.")
+@click.option("--val", metavar="DATA", help="Validate on this set instead of on held-out images.")
+@click.option("--no-val", is_flag=True, help="Skip validation, and use the fallback settings.")
+@click.option("--negatives", metavar="DIR", multiple=True, help="A folder of images with no objects.")
+@click.option("--crops", metavar="DIR", multiple=True, help="A folder of images that are each one object.")
+@data_options
+@click.option("--seed", type=click.IntRange(min=0), default=0, help="One seed gives one model.")
+@click.option("--memory", metavar="SIZE", default="2GB", show_default=True, help="A cap on the caches.")
+@threads_option
+@click.option("--threshold", type=float, help="The default threshold to store.")
+@click.option(
+    "--overlap", type=click.FloatRange(0, 1), help="The IoU above which the weaker of two detections goes."
+)
+@method_flags
+def train(
+    paths: tuple[str, ...],
+    output: str | None,
+    classes: str | None,
+    val: str | None,
+    no_val: bool,
+    negatives: tuple[str, ...],
+    crops: tuple[str, ...],
+    split: str | None,
+    images: str | None,
+    format: str | None,
+    page: int | None,
+    **settings: Any,
+) -> None:
+    """Train a detector on labelled images. Whatever you leave out is chosen from the data, and printed."""
+    from hingebox.data.checking import short_report
+    from hingebox.data.problems import files_failed
+    from hingebox.data.reading import read_training_data
+    from hingebox.data.writing import refuse_inputs
+    from hingebox.storage import check_writable
+    from hingebox.training.train import train as train_detector
+
+    if val and no_val:
+        raise click.UsageError("give either --val or --no-val")
+    start = time.monotonic()
+    output = _destination(output)
+    check_writable(output)
+    data = read_training_data(paths, split, images, format, page, negatives, crops, console.note)
+    refuse_inputs([output], [*map(str, data.images), *paths, *filter(None, [val])])
+    contents, *problems = short_report(data)
+    console.note(contents)
+    for problem in problems:
+        console.warn(problem)
+    held_out = read_validation_data(val, images, format, page) if val else not no_val
+    names = [name.strip() for name in classes.split(",")] if classes else None
+    with console.terminal_progress() as progress:
+        detector = train_detector(data, classes=names, val=held_out, progress=progress, **settings)
+    detector.save(output)
+    console.note(f"Wrote {output} in {time.monotonic() - start:.0f} s.")
+    if files_failed(data.problems) or detector.training["images"] < len(data):
+        raise click.exceptions.Exit(1)
