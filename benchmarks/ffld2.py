@@ -28,7 +28,10 @@ def write_model(model: StarModel, path: Path) -> None:
 
 def detection_seconds(program: Path, model: Path, jpeg: Path, levels_per_octave: int) -> float:
     """Features, convolutions and transforms by its own clock; decoding and planning are left out."""
-    command = [program, "--model", model, "--interval", str(levels_per_octave), jpeg]
+    command = [program.resolve(), "--model", model, "--interval", str(levels_per_octave), jpeg]
     environment = os.environ | {"OMP_NUM_THREADS": "1"}
-    output = subprocess.run(command, env=environment, check=True, capture_output=True, text=True).stdout
+    # It leaves FFTW's plans in its working folder.
+    output = subprocess.run(
+        command, cwd=model.parent, env=environment, check=True, capture_output=True, text=True
+    ).stdout
     return float(np.sum([int(ms) for ms in re.findall(r"Computed .* in (\d+) ms", output)])) / 1000
