@@ -29,7 +29,7 @@ def demo(output: Path, threads: int | None) -> None:
 
     model, picture = output / "digits.safetensors", output / "detections.png"
     check_writable(picture)
-    data, unseen = digit_scenes(64), digit_scenes(30, unseen=True)
+    data, unseen = digit_scenes(68), digit_scenes(30, unseen=True)
     console.note(
         f"Training on {len(data)} scenes. A first run also compiles, which takes about half a minute."
     )

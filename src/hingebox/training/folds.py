@@ -5,7 +5,7 @@ import numpy as np
 from hingebox.boxes import Array
 
 _FOLDS = 4
-_ENOUGH = ((24, 30), (8, 100), (4, 300))
+_ENOUGH = ((16, 12), (8, 100), (4, 300))
 """Held-out groups, and objects of a typical class, with which no further fold needs its turn."""
 
 
