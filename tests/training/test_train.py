@@ -54,6 +54,12 @@ def test_bad_boxes_and_files_are_named_and_the_rest_trains(tmp_path):
     assert hb.evaluate(detector, scenes(5, seed=1)).ap50 > 0.95
 
 
+def test_labels_drawn_on_an_unrotated_image_are_pointed_out():
+    data = scenes(2)
+    with pytest.warns(hb.HingeboxWarning, match="not the size.*image-1"):
+        hb.train(hb.Dataset(data.images, data.boxes, stated_sizes=[(160, 80), (80, 160)]), **QUICK)
+
+
 def test_difficult_objects_are_not_background():
     data = scenes(12, slots=(3, 1))
     marked = data.with_boxes(

@@ -33,6 +33,11 @@ def readable_images(data: Dataset, executor: Executor) -> Dataset:
 
 def usable_boxes(data: Dataset) -> Dataset:
     """Boxes clipped to their image, without those that leave no area."""
+    sizes = zip(data.names, data.stated_sizes, data.sizes.tolist(), strict=True)
+    if unlike := [name for name, stated, size in sizes if stated and list(stated) != size]:
+        warn(
+            f"These images are not the size that their labels state, so check their boxes: {some_of(unlike)}"
+        )
     kept, dropped = [], []
     for name, boxes, (width, height) in zip(data.names, data.boxes, data.sizes, strict=True):
         inside = boxes.replace(xyxy=clip(boxes.xyxy, width, height))
