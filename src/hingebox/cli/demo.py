@@ -29,12 +29,12 @@ def demo(output: Path, threads: int | None) -> None:
 
     model, picture = output / "digits.safetensors", output / "detections.png"
     check_writable(picture)
-    data, unseen = digit_scenes(68), digit_scenes(30, unseen=True)
+    data, unseen = digit_scenes(76), digit_scenes(30, unseen=True)
     console.note(
         f"Training on {len(data)} scenes. A first run also compiles, which takes about half a minute."
     )
     with console.terminal_progress() as progress:
-        detector = hb.train(data, mirror=False, threads=threads, progress=progress)
+        detector = hb.train(data[:60], val=data[60:], mirror=False, threads=threads, progress=progress)
     detector.save(model)
     console.note(f"On {len(unseen)} unseen scenes:")
     say_evaluation(hb.evaluate(detector, unseen, threads))
