@@ -1,0 +1,96 @@
+"""All that the labels and options decide before any weight is learned."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from hingebox.data.dataset import Dataset
+from hingebox.evaluation.label_share import CROWDED
+from hingebox.features.hog import Hog
+from hingebox.features.pyramid import PyramidSpec
+from hingebox.methods.star.design import design, part_count
+from hingebox.methods.star.model import StarModel
+from hingebox.methods.star.options import PartsOptions, RigidOptions, TruncationOptions
+from hingebox.methods.star.orientation import orient
+from hingebox.methods.star.template import Template
+from hingebox.methods.star.views import NO_SIZES, cut_views, labelled_objects, make_views, one_target_each
+
+_ROTATIONS = 16
+_ENOUGH_OVERLAP = 0.7
+_OVERHANG, _TRUNCATION_OVERHANG = 0.3, 0.5
+_COST = 0.12
+"""Of a slack, were there one object. Parts, with a longer ψ, take less; structured training, with few slacks, more."""
+
+
+class Plan:
+    def __init__(self, data: Dataset, options: RigidOptions, seed: int) -> None:
+        self.options = options
+        self.parts = options if isinstance(options, PartsOptions) else None
+        switches = options if isinstance(options, TruncationOptions) else None
+        self.objects = labelled_objects(data)
+        roundness = orient(self.objects, data.boxes, len(data.classes)) if options.rotations else ()
+        targets = self.objects[self.objects["target"]]
+        self._by_class = [targets[targets["label"] == label] for label in range(len(data.classes))]
+        designs = [design(own, options) for own in self._by_class]
+
+        features = Hog(colour=options.colour is not False)
+        self.templates = [
+            Template(label, features, each.aspects, options.mirror, _OVERHANG)
+            for label, each in enumerate(designs)
+        ]
+        self.blank = StarModel(
+            classes=tuple(data.classes),
+            size_ranges=tuple(each.sizes for each in designs),
+            components=(),
+            spec=PyramidSpec(features, options.levels_per_octave),
+            displacement=None if self.parts and self.parts.unbounded else 4,
+            rotations=_ROTATIONS if options.rotations else 1,
+            roundness=roundness,
+        )
+        across = np.sqrt([math.prod(each.aspects[0].box) for each in designs]) * (2 if self.parts else 1)
+        self.views = make_views(data.sizes, self.objects, self.blank.size_ranges, across)
+        self.enough_overlap = _ENOUGH_OVERLAP
+        if switches:
+            self._switch(switches, seed)
+
+    def _switch(self, switches: TruncationOptions, seed: int) -> None:
+        overhang = _TRUNCATION_OVERHANG * switches.truncation
+        self.templates = [
+            replace(each, overhang=overhang, counts_hidden=True, occlusion=switches.occlusion)
+            for each in self.templates
+        ]
+        if not switches.alignment:
+            self.enough_overlap = 1.0
+        if switches.truncation:
+            self.views += cut_views(self.views, len(self.objects), np.random.default_rng(seed))
+        if switches.structured and not switches.several:
+            self.views = one_target_each(self.views)
+
+    @property
+    def perhaps_partial(self) -> list[int]:
+        """The classes that may be only partly labelled."""
+        crowded = [len(own) >= CROWDED * len(set(own["image"].tolist())) for own in self._by_class]
+        stated = self.options.partial_labels
+        return [label for label, each in enumerate(crowded) if (each if stated is None else stated)]
+
+    def shares_of_c(self, label: int) -> int:
+        """The structured objective divides C among its slacks; the latent SVM gives each all of it."""
+        if not self.options.structured:
+            return 1
+        return sum(len(view.targets(label)) + 1 for view in self.views if view.sizes[label] != NO_SIZES)
+
+    def first_c(self, label: int) -> float:
+        """Fewer objects need more weight each, to hold their own against the regulariser."""
+        cost = _COST * (0.5 if self.parts else 1) * (4 if self.options.structured else 1)
+        return self.options.C or cost / math.sqrt(len(self._by_class[label])) * self.shares_of_c(label)
+
+    def describe(self, label: int) -> str:
+        template, (low, high), shapes = self.templates[label], self.blank.size_ranges[label], []
+        for aspect in template.aspects:
+            parts = f" with {self.parts.parts or part_count(aspect)} parts" if self.parts else ""
+            shapes.append(f"{aspect.box[1]}x{aspect.box[0]} cells{parts}")
+        shapes += ["mirrored"] * template.mirror
+        return (
+            f"{self.blank.classes[label]}: templates of {', '.join(shapes)}; sizes {low:.0f} to {high:.0f} px"
+        )
