@@ -78,6 +78,12 @@ class Boxes:
         """A copy with some columns changed."""
         return Boxes(**{name: getattr(self, name) for name in self.__slots__} | columns)
 
+    def shifted(self, x: float, y: float) -> "Boxes":
+        """The same boxes and parts, moved right by ``x`` and down by ``y``."""
+        if not (x or y):
+            return self
+        return self.replace(xyxy=np.add(self.xyxy, (x, y, x, y)), parts=np.add(self.parts, (x, y, x, y)))
+
     def best_first(self) -> "Boxes":
         return self[np.argsort(-self.score, kind="stable")]
 

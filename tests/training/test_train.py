@@ -126,17 +126,36 @@ def test_large_images_train_in_tiles_with_each_object_once(monkeypatch):
     assert hb.evaluate(hb.train(data, **QUICK), scenes(4, seed=1)).ap50 > 0.95
 
 
-def test_crops_and_backgrounds_train():
-    data, backgrounds = scenes(12, slots=(1, 1)), scenes(6, ("tee",), seed=2).images
-    crops = [
-        image[slice(*b[1::2]), slice(*b[::2])]
-        for image, boxes in zip(data.images, data.boxes, strict=True)
-        for b in boxes.xyxy.astype(int)
-    ]
+def crops_of(data, backgrounds=()):
+    corners = [boxes.xyxy[0].astype(int) for boxes in data.boxes]
+    crops = [image[y0:y1, x0:x1] for image, (x0, y0, x1, y1) in zip(data.images, corners, strict=True)]
     labels = [hb.Boxes([0, 0, *crop.shape[1::-1]], "wedge") for crop in crops]
-    detector = hb.train(hb.Dataset([*crops, *backgrounds], labels + [hb.Boxes()] * 6), method="rigid")
+    return hb.Dataset([*crops, *backgrounds], labels + [hb.Boxes()] * len(backgrounds))
+
+
+def test_crops_and_backgrounds_train():
+    detector = hb.train(
+        crops_of(scenes(12, slots=(1, 1)), scenes(6, ("tee",), seed=2).images), method="rigid"
+    )
     result = hb.evaluate(detector, scenes(6, seed=1))
     assert result.ap50 > 0.9 and result.recall > 0.8
+
+
+def test_crops_alone_get_a_threshold_that_holds_on_scenes():
+    result = hb.evaluate(hb.train(crops_of(scenes(12, slots=(1, 1)))), scenes(6, seed=1))
+    assert result.precision > 0.7 and result.recall > 0.8
+
+
+def test_large_backgrounds_are_mined_at_every_size():
+    close_ups, (wide, unseen) = scenes(10, slots=(1, 1)), scenes(2, ("flag", "tee"), slots=(6, 5)).images
+    detector = hb.train(hb.Dataset([*close_ups.images, wide], [*close_ups.boxes, hb.Boxes()]), **QUICK)
+    assert len(detector.detect(wide)) == len(detector.detect(unseen)) == 0
+
+
+def test_stated_partial_labels_hold_on_a_few_images():
+    data = scenes(3, slots=(3, 2))
+    detector = hb.train(data.with_boxes([boxes[::2] for boxes in data.boxes]), partial_labels=True, **QUICK)
+    assert hb.evaluate(detector, scenes(6, seed=1)).recall > 0.8
 
 
 def test_labels_that_miss_their_objects_get_a_warning():
@@ -175,6 +194,8 @@ def test_choices_can_be_overridden():
         ({"method": "rigid", "parts": 3}, "no option 'parts'"),
         ({"C": -1}, "C must be a number"),
         ({"components": 1.5}, "components must be a whole number"),
+        ({"seed": None}, "seed must be"),
+        ({"min_size": 200}, "no template fits any"),
         ({"memory": "lots"}, "such as 2GB"),
         ({"min_size": 50, "max_size": 20}, "min_size is above max_size"),
     ],

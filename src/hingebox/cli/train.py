@@ -34,13 +34,13 @@ def method_flags(command: Command) -> Command:
 
 def _destination(output: str | None) -> str:
     """A mistyped or missing ``-o`` must not cost the user a label file or an earlier model."""
-    from hingebox.detector.model_file import is_model_file
+    from hingebox.detector.model_file import is_replaceable
 
     if output is None:
         names = (f"model{f'-{number}' if number > 1 else ''}.safetensors" for number in count(1))
         return next(name for name in names if not Path(name).exists())
     path = Path(output)
-    if path.is_file() and path.stat().st_size and path.suffix != ".safetensors" and not is_model_file(path):
+    if path.is_file() and not is_replaceable(path):
         raise HingeboxError(f"{path} exists and is not a hingebox model; choose another name for -o")
     return output
 

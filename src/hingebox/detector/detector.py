@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,7 @@ class Detector:
             candidates = candidates[((min_size or 0) <= size) & (size <= (max_size or math.inf))]
         found = suppress(candidates, self.classes, self.suppression)
         found = found[found.score > thresholds[class_indices(found, self.classes)]]
-        return found.replace(xyxy=found.xyxy + corner, parts=found.parts + corner)
+        return found.shifted(*corner)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file, whole or not at all."""
@@ -77,8 +78,8 @@ class Detector:
             return np.array([(self.floors if all else self.thresholds)[name] for name in self.classes])
         if all:
             raise HingeboxError("give either a threshold or all, not both")
-        if math.isnan(threshold):
-            raise HingeboxError("the threshold must be a number")
+        if not isinstance(threshold, Real) or math.isnan(threshold):
+            raise HingeboxError(f"the threshold must be one number, not {threshold!r}")
         return np.full(len(self.classes), float(threshold))
 
     def _search_floors(self, thresholds: Array) -> Array:
@@ -119,7 +120,7 @@ def suppress(candidates: Boxes, classes: Sequence[str], rule: Suppression) -> Bo
 
 def _crop(pixels: Array, region: Sequence[float] | None) -> tuple[Array, Array]:
     if region is None:
-        return pixels, np.zeros(4)
+        return pixels, np.zeros(2)
     height, width = pixels.shape[:2]
     if len(region) != 4 or np.isnan(region).any():
         raise HingeboxError(f"a region is four numbers x0, y0, x1, y1, not {region}")
@@ -128,4 +129,4 @@ def _crop(pixels: Array, region: Sequence[float] | None) -> tuple[Array, Array]:
         raise HingeboxError(
             f"the region {tuple(region)} holds no pixel of the {width}x{height} image; it is x0, y0, x1, y1"
         )
-    return pixels[y0:y1, x0:x1], np.array([x0, y0, x0, y0])
+    return pixels[y0:y1, x0:x1], np.array([x0, y0])

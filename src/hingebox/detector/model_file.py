@@ -42,12 +42,13 @@ def write(detector: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
         scratch.write_bytes(content)
 
 
-def is_model_file(path: Path) -> bool:
+def is_replaceable(path: Path) -> bool:
+    """Whether an existing file is empty or one of our models, perhaps damaged, and not another program's."""
     try:
         with safe_open(path, "numpy") as file:
             return "hingebox" in (file.metadata() or {})
     except SafetensorError:
-        return False
+        return path.suffix == ".safetensors" or not path.stat().st_size
 
 
 def read(path: Path) -> dict[str, Any]:

@@ -9,8 +9,8 @@ import numpy as np
 from hingebox.evaluation.matching import TRUE, Matches
 from hingebox.evaluation.precision import precision_recall
 
-CROWDED = 4
-"""Objects of a class in an image that has any. People label all of fewer."""
+CROWDED = 3
+"""Labelled objects of a class in an image that has any. People label all of fewer."""
 _LEAST_OBJECTS = 30
 _EARLY, _LATE = 0.3, 0.6
 _HIGHEST_SUSPECT = 0.85

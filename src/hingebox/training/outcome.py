@@ -4,30 +4,32 @@ from typing import Any
 
 import numpy as np
 
+from hingebox.boxes import Boxes
+from hingebox.data.crops import as_trained
 from hingebox.data.dataset import Dataset
 from hingebox.data.problems import some_of
-from hingebox.detector.detector import Detector
+from hingebox.detector.detector import Detector, suppress
 from hingebox.errors import warn
 from hingebox.evaluation.label_share import labelled_share
 from hingebox.evaluation.matching import Matcher
 from hingebox.evaluation.precision import average_precision, counts_at
-from hingebox.parallel import Executor
-from hingebox.training.thresholds import FALLBACK_FLOOR, FALLBACK_THRESHOLD, choose_floor, choose_threshold
+from hingebox.parallel import SERIAL, Executor
+from hingebox.training.thresholds import FALLBACK_FLOOR, choose_floor, choose_threshold, fallback_threshold
 from hingebox.training.validation import Choice
 
 _SELF_TEST_IMAGES = 8
 
 
 def class_outcome(
-    choice: Choice | None, images: int, threshold: float | None, partial: bool | None
+    choice: Choice | None, objects: int, threshold: float | None, partial: bool | None
 ) -> dict[str, Any]:
-    """``images`` were held out; ``threshold`` and ``partial`` are what the user stated."""
+    """``objects`` were trained on; ``threshold`` and ``partial`` are what the user stated."""
     outcome: dict[str, Any] = {"setting": dict(choice.setting) if choice else {}, "held_out_objects": 0}
-    chosen, floor = FALLBACK_THRESHOLD, FALLBACK_FLOOR
+    chosen, floor = fallback_threshold(objects), FALLBACK_FLOOR
     if choice and choice.matches.objects:
         share = labelled_share(choice.matches, partial)
-        chosen = choose_threshold(choice.matches, share)
-        floor = choose_floor(choice.matches, chosen, images)
+        chosen = max(choose_threshold(choice.matches, share), -np.inf if choice.saw_background else chosen)
+        floor = choose_floor(choice.matches, chosen, choice.images)
         outcome |= {
             "held_out_objects": choice.matches.objects,
             "ap50": average_precision(choice.matches),
@@ -62,9 +64,14 @@ def warn_if_blind(detector: Detector, data: Dataset, executor: Executor) -> None
     """Try the detector on a few of its own training images."""
     showing = np.flatnonzero([(~boxes.difficult).any() for boxes in data.boxes])
     sample = data[showing[:: -(-len(showing) // _SELF_TEST_IMAGES)]]
-    matcher = Matcher(
-        list(executor.map(lambda image: detector.detect(image, threads=1), sample.images)), sample.boxes
-    )
+    model, thresholds = detector.model, np.array([detector.thresholds[name] for name in detector.classes])
+
+    def detect(index: int) -> Boxes:
+        pixels, border = as_trained(sample, index)
+        found = model.search(pixels, thresholds, model.size_ranges, SERIAL)
+        return suppress(found, model.classes, detector.suppression).shifted(-border, -border)
+
+    matcher = Matcher(list(executor.map(detect, range(len(sample)))), sample.boxes)
     counts = {name: (counts_at(m := matcher.voc(name), -np.inf)[0], m.objects) for name in detector.classes}
     if blind := [
         f"{name} ({found} of {total})" for name, (found, total) in counts.items() if found < 0.3 * total

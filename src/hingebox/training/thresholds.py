@@ -6,8 +6,6 @@ from scipy.special import expit
 from hingebox.evaluation.matching import FALSE, TRUE, Matches
 
 LOWEST_FLOOR = -1.2
-FALLBACK_THRESHOLD = -0.25
-"""Unseen objects score lower than trained ones, while background stays near the margin at −1."""
 FALLBACK_FLOOR = -1.1
 _USUAL_FALSE_ALARM = -0.7
 """Assumed to occur once, for a few clean held-out images do not show that none will."""
@@ -15,11 +13,16 @@ _BLUR = 0.05
 """Scores are taken to be uncertain by about this, so that a few of them still give a central threshold."""
 
 
+def fallback_threshold(objects: int) -> float:
+    """Background stays near the margin at −1. Unseen objects score lower the fewer were trained on."""
+    return -0.25 - 0.45 / objects**0.5
+
+
 def choose_threshold(matches: Matches, share: float = 1.0) -> float:
     """The middle of the scores at which F1 is near its best, if that ``share`` of the objects is labelled."""
     true, false = (matches.score[matches.outcome == outcome] for outcome in (TRUE, FALSE))
     if not len(true):
-        return FALLBACK_THRESHOLD
+        return fallback_threshold(matches.objects)
     false = np.append(false[: 20 * matches.objects], _USUAL_FALSE_ALARM)
     trials = np.linspace(LOWEST_FLOOR, true.max(), 200)
     hits, alarms = (

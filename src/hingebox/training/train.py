@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from hingebox.boxes import Array
 from hingebox.data.dataset import Dataset
 from hingebox.data.images import choose_intensity
 from hingebox.data.near_copies import group_near_copies
@@ -32,7 +32,7 @@ def train(
     method: str | None = None,
     features: str | None = None,
     classes: Iterable[str] | None = None,
-    val: Dataset | bool = True,
+    val: Dataset | bool | None = None,
     threshold: float | None = None,
     overlap: float | None = None,
     seed: int = 0,
@@ -49,12 +49,14 @@ def train(
     ``threshold`` and ``overlap`` (the IoU above which the weaker of two detections goes) replace the chosen ones.
     ``memory`` caps the caches. One ``seed`` gives one model, whatever ``threads`` is.
     """
-    if not isinstance(data, Dataset) or not isinstance(val, Dataset | bool):
+    if not isinstance(data, Dataset):
         raise HingeboxError("train takes a Dataset; make one with hingebox.read_dataset(path)")
-    if seed < 0 or not np.isfinite(threshold or 0) or not 0 <= (overlap or 0) <= 1:
-        raise HingeboxError(
-            "seed must not be negative, threshold must be finite, and overlap lies between 0 and 1"
-        )
+    if not isinstance(seed, Integral) or seed < 0:
+        raise HingeboxError(f"seed must be a whole number from 0 up, not {seed!r}")
+    if not np.isfinite(threshold or 0) or not 0 <= (overlap or 0) <= 1:
+        raise HingeboxError("threshold must be a finite number, and overlap lie between 0 and 1")
+    if not isinstance(val, Dataset) and val not in (None, True, False):
+        raise HingeboxError(f"val must be a Dataset, or False to skip validation, not {val!r}")
     method = choose_method(method, features)
     chosen_options, executor, progress = (
         method_options(method, options),
@@ -73,9 +75,7 @@ def train(
         learner: Learner = METHODS[method].learner_class()(
             data, chosen_options, seed, executor, progress, cache_bytes
         )
-        splits = _splits(
-            data, readable_images(val, executor) if isinstance(val, Dataset) else val, seed, threads
-        )
+        splits = _splits(data, val, seed, executor, progress)
         learner.expect([images for images, _ in splits])
         progress.expect(sum(len(held_out) for _, held_out in splits))
         validation = Validation(suppression, executor, progress)
@@ -86,8 +86,8 @@ def train(
 
     partial = options.get("partial_labels")
     outcomes = {
-        name: class_outcome(choices.get(name), len(validation.truth), threshold, partial)
-        for name in data.classes
+        name: class_outcome(choices.get(name), objects, threshold, partial)
+        for name, objects in zip(data.classes, object_counts(data).sum(axis=0).tolist(), strict=True)
     }
     for label, (name, outcome) in enumerate(outcomes.items()):
         progress.note(summary(name, outcome, suppression.overlap[label, label]))
@@ -109,7 +109,7 @@ def _bytes(memory: int | str) -> int:
 
 
 def _splits(
-    data: Dataset, val: Dataset | bool, seed: int, threads: int | None
+    data: Dataset, val: Dataset | bool | None, seed: int, executor: Threads, progress: Progress
 ) -> list[tuple[Sequence[int], Dataset]]:
     """The images to train on and the set to validate on, for each fold."""
     if isinstance(val, Dataset):
@@ -117,8 +117,11 @@ def _splits(
             raise HingeboxError(
                 f"the validation set has none of the classes {', '.join(data.classes)}; check its labels"
             )
-        return [(range(len(data)), val.with_intensity(data.intensity))]
-    masks: list[Array] = (
-        held_out_folds(group_near_copies(data, threads), object_counts(data), seed) if val else []
-    )
+        return [(range(len(data)), readable_images(val, executor).with_intensity(data.intensity))]
+    if val is not None and not val:
+        return []
+    groups = group_near_copies(data, executor.count)
+    masks = held_out_folds(groups, object_counts(data), seed)
+    if not masks and len(set(groups)) < len(data):
+        progress.note("The images are too alike to hold any out; --val gives a set to validate on.")
     return [(np.flatnonzero(~mask).tolist(), data[mask]) for mask in masks]

@@ -18,7 +18,7 @@ _PIXELS_PER_CELL = 7
 _LEAST_PIXELS_PER_CELL = 3.0
 _GOOD_MISFIT, _BAD_MISFIT = 0.25, 0.6
 """Logs of the ratio between an object's aspect and its template's."""
-_LONGEST_SIDE = 24
+_LONGEST_SIDE = 60
 
 
 @dataclass(frozen=True)

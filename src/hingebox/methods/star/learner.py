@@ -3,13 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import cycle, islice
+from itertools import cycle, groupby, islice
 
 import numpy as np
 
 from hingebox.data.dataset import Dataset
 from hingebox.data.problems import some_of
-from hingebox.errors import warn
+from hingebox.errors import HingeboxError, warn
 from hingebox.methods.model import Setting, Trial
 from hingebox.methods.star.fit import Fit
 from hingebox.methods.star.hinge import HingeObjective
@@ -162,7 +162,13 @@ class StarLearner:
     def _views_of(self, images: Sequence[int]) -> list[View]:
         wanted = set(images)
         views = [view for view in self._plan.views if view.image in wanted]
-        return [views[index] for index in np.random.default_rng(self._seed).permutation(len(views))]
+        # Tiles stay in short runs, so that a large image is not decoded again for each.
+        runs = [
+            list(run) for _, run in groupby(views, lambda v: (v.image, v.number // (8 if v.is_tile else 1)))
+        ]
+        return [
+            view for index in np.random.default_rng(self._seed).permutation(len(runs)) for view in runs[index]
+        ]
 
     def _objective(self, template: Template) -> Objective:
         options, label = self._options, template.label
@@ -184,12 +190,18 @@ class StarLearner:
         """Shield likely unlabelled objects, and keep in ``partial`` only the classes that have some."""
         if run.partial:
             found = run.fit.survey(run.views, list(run.partial))
-            run.views, shares = shielded(run.views, found, self._data.classes, run.partial)
+            run.views, shares = shielded(
+                run.views, found, self._data.classes, run.partial, bool(self._options.partial_labels)
+            )
             run.partial = dict.fromkeys(shares, True)
 
     def _name_unfitted(self, keys: set[int]) -> None:
         objects, names = self._plan.objects, self._data.names
         unfitted = objects[np.isin(objects["key"], list(keys))]
+        if len(unfitted) == objects["target"].sum():
+            raise HingeboxError(
+                "no template fits any labelled box; leave min_size and max_size out, or widen them"
+            )
         if boxes := [
             f"{names[each['image']]} {each['box'].round().astype(int).tolist()}" for each in unfitted
         ]:

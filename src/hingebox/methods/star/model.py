@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from hingebox.methods.star.component import Component
 from hingebox.methods.star.geometry import layout_features, part_boxes, units, window_boxes
 from hingebox.methods.star.scan import COMPONENT, Scanner
 from hingebox.methods.star.state import decode, encode
+from hingebox.methods.star.tiling import Piece, holds_centre, pieces
 from hingebox.parallel import SERIAL, Executor
 
 MOST_ENLARGING_OCTAVES = 3
@@ -73,18 +75,25 @@ class StarModel:
         return max(int(levels[:, 0].min()) // self.spec.levels_per_octave, 0)
 
     def search(self, pixels: Array, floors: Array, sizes: Sequence[SizeRange], executor: Executor) -> Boxes:
-        levels, floors = self.levels(sizes), np.asarray(floors, float)
-        # Narrowing the sizes must not change the pyramid, and with it the scores.
-        halvings = min(self.halvings(levels), self.halvings(self.levels(self.size_ranges)))
+        height, width = pixels.shape[:2]
+        floors = np.asarray(floors, float)
+        work = list(pieces(self.scanner, width, height, self.levels(sizes), self.rotations > 1))
+        # Narrowing the sizes must not change an ordinary image's pyramid, and with it the scores.
+        most_halvings = self.halvings(self.levels(self.size_ranges)) if len(work) == 1 else math.inf
 
-        def search_frame(frame: Frame, executor: Executor) -> Boxes:
-            pyramid = Pyramid(frame.canvas(pixels), self.spec, halvings)
-            return self._boxes(frame, *self._hits(pyramid, levels, floors, executor))
+        def search_piece(job: tuple[Piece, float], executor: Executor = SERIAL) -> Boxes:
+            (region, core, levels), angle = job
+            x0, y0, x1, y1 = region.tolist()
+            frame = Frame(x1 - x0, y1 - y0, angle)
+            halvings = int(min(self.halvings(levels), most_halvings))
+            pyramid = Pyramid(frame.canvas(pixels[y0:y1, x0:x1]), self.spec, halvings)
+            found = self._boxes(frame, *self._hits(pyramid, levels, floors, executor)).shifted(x0, y0)
+            return found if len(work) == 1 else found[holds_centre(core, found.xyxy)]
 
-        frames = [Frame(pixels.shape[1], pixels.shape[0], angle) for angle in self.angles]
-        if len(frames) == 1:
-            return search_frame(frames[0], executor)
-        return Boxes.concatenate(list(executor.map(lambda frame: search_frame(frame, SERIAL), frames)))
+        jobs = list(product(work, self.angles))
+        if len(jobs) == 1:
+            return search_piece(jobs[0], executor)
+        return Boxes.concatenate(list(executor.map(search_piece, jobs)))
 
     def _hits(self, pyramid: Pyramid, levels: Array, floors: Array, executor: Executor) -> list[Array]:
         """Positions above their floor, their scores, and where their parts went."""

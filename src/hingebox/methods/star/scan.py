@@ -75,6 +75,7 @@ class Scanner:
                 terms.append((index, lane, *(self.margin + (y, x))))  # noqa: RUF005
         self._root_terms = np.array(terms, np.int64).reshape(-1, 4)
         self._bank = FilterBank(filters, spec.features.outside)
+        self.groups = self._bank.groups
 
     def _position_limits(self, component: Component) -> list[Array]:
         """Per axis: the first position, the last less the grid's size, and twice the last less the part grid's."""
@@ -134,7 +135,7 @@ class Scanner:
 
     def _groups(self, terms: Array, active: Array) -> Array:
         """``[step, group]``: which of the bank's groups the active components read."""
-        reads = np.zeros((len(self.components), self._bank.groups), bool)
+        reads = np.zeros((len(self.components), self.groups), bool)
         reads[terms[:, 0], terms[:, 1] // LANES] = True
         return active @ reads
 

@@ -1,5 +1,6 @@
 """Finding objects that nobody labelled, so that mining does not call them background."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -36,9 +37,17 @@ def survey(model: StarModel, view: View, pixels: Array, labels: Sequence[int]) -
 
 
 def shielded(
-    views: Sequence[View], found: Sequence[Boxes], classes: Sequence[str], stated: Mapping[int, bool | None]
+    views: Sequence[View],
+    found: Sequence[Boxes],
+    classes: Sequence[str],
+    stated: Mapping[int, bool | None],
+    certain: bool,
 ) -> tuple[list[View], dict[int, float]]:
-    """The views with a shield on each likely unlabelled object, and the labelled share of each class that has some."""
+    """The views with a shield on each likely unlabelled object, and the labelled share of each class that has some.
+
+    In a small set, trained objects outscore unlabelled ones and so hide them. If the user is ``certain`` that
+    there are some, more are shielded, and from a lower score.
+    """
     truth = [
         Boxes(
             v.objects["box"],
@@ -50,13 +59,13 @@ def shielded(
     matcher, shares, added = Matcher(found, truth), {}, [[view.objects] for view in views]
     for label in stated:
         matches = matcher.voc(classes[label])
-        if (share := labelled_share(matches, stated[label])) == 1:
+        share = min(labelled_share(matches, stated[label]), 0.5 if certain else 1)
+        hits = matches.score[matches.outcome == TRUE][: math.ceil(_RECALL * matches.objects)]
+        if share == 1 or not len(hits):
             continue
         shares[label] = share
-        hits = matches.score[matches.outcome == TRUE]
-        likely = np.flatnonzero(
-            (matches.outcome == FALSE) & (matches.score >= hits[: int(_RECALL * matches.objects)][-1])
-        )
+        cutoff = min(hits[-1], (np.median(hits) + _FLOOR) / 2) if certain else hits[-1]
+        likely = np.flatnonzero((matches.outcome == FALSE) & (matches.score >= cutoff))
         likely = likely[: round(_SURPLUS * matches.objects * (1 / share - 1))]
         for image in np.unique(matches.image[likely]):
             boxes = found[image].xyxy[matches.row[likely[matches.image[likely] == image]]]

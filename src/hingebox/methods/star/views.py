@@ -3,15 +3,16 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
 from hingebox.boxes import Array, Boxes, area, clip, sides
+from hingebox.data.crops import crop_border
 from hingebox.data.dataset import Dataset
 from hingebox.features.pyramid import CELL
 from hingebox.features.rotation import Frame
 from hingebox.methods.model import SizeRange
+from hingebox.methods.star.tiling import cores, holds_centre
 
 OBJECT = np.dtype(
     [
@@ -32,7 +33,7 @@ Region = tuple[int, int, int, int]
 NO_SIZES = (math.inf, 0.0)
 _CROP_REACH = 0.7
 """Of an object's longer side: room for context, for parts to move, and for an occluded half."""
-_CROP_BORDER = 0.25
+_FULL_RANGE_EVERY = 4
 _CUT_SHARES = (0.15, 0.5)
 _MOST_CUTS = 600
 _MOST_CELLS = 160_000
@@ -48,6 +49,7 @@ class View:
     """`OBJECT` records, in the region's own coordinates."""
     sizes: tuple[SizeRange, ...]
     """For each class, where to look for its false alarms."""
+    is_tile: bool = False
 
     def frame(self, angle: float = 0.0) -> Frame:
         x0, y0, x1, y1 = self.region
@@ -72,8 +74,8 @@ def labelled_objects(data: Dataset) -> Array:
     objects["label"] = [data.classes.index(name) for name in boxes.label]
     objects["box"], objects["sides"], objects["angle"] = boxes.xyxy, sides(boxes.xyxy), np.nan
     objects["target"], objects["crowd"] = ~boxes.difficult, boxes.extras.get("crowd", False)
-    whole = np.hstack([np.zeros((len(objects), 2)), data.sizes[objects["image"]]])
-    objects["crop"] = (abs(objects["box"] - whole) <= 1).all(axis=1)
+    crops = [crop_border(each.xyxy, *size) > 0 for each, size in zip(data.boxes, data.sizes, strict=True)]
+    objects["crop"] = np.array(crops)[objects["image"]]
     return objects
 
 
@@ -84,35 +86,30 @@ def make_views(
     spans = np.sqrt(np.prod(image_sizes, axis=1, dtype=float))
     targets = objects[objects["target"]]
     shares = np.sqrt(area(targets["box"])) / spans[targets["image"]] * ~targets["crop"]
-    # Where objects always fill much of their image, a large image's finest levels teach nothing new.
+    # Where objects always fill much of their image, a large image's finest levels hold only background.
+    # Detection still looks there, so they are mined in some labelled images and in all others.
     least_shares = [np.quantile(shares[targets["label"] == k], 0.02) / 1.5 for k in range(len(sizes))]
     views: list[View] = []
     tables = np.split(objects, np.searchsorted(objects["image"], np.arange(1, len(image_sizes))))
     for image, ((width, height), table) in enumerate(zip(image_sizes.tolist(), tables, strict=True)):
+        if border := crop_border(table["box"], width, height):
+            moved, region = table.copy(), (-border, -border, width + border, height + border)
+            moved["box"] += border
+            views.append(View(len(views), image, region, moved, tuple(sizes)))
+            continue
+        span = spans[image] if table["target"].any() and image % _FULL_RANGE_EVERY else 0
         own = tuple(
-            (min(max(low, share * spans[image]), high), high)
+            (min(max(low, share * span), high), high)
             for (low, high), share in zip(sizes, least_shares, strict=True)
         )
-        if len(table) == 1 and table["crop"].all():
-            # Without a border, a template would learn that objects are what fills the frame.
-            border, moved = math.ceil(_CROP_BORDER * max(width, height)), table.copy()
-            moved["box"] += border
-            views.append(
-                View(
-                    len(views),
-                    image,
-                    (-border, -border, width + border, height + border),
-                    moved,
-                    tuple(sizes),
-                )
-            )
-            continue
         cell = min(low / across for (low, _), across in zip(own, finest_cells, strict=True))
         largest = (table["box"][:, 2:] - table["box"][:, :2])[table["target"]].max(initial=0)
         for region, inside in _tiles(
             width, height, table, max(cell * math.sqrt(_MOST_CELLS), 4 * largest), largest
         ):
-            views.append(View(len(views), image, region, inside, own))
+            views.append(
+                View(len(views), image, region, inside, own, is_tile=region != (0, 0, width, height))
+            )
     return views
 
 
@@ -123,13 +120,11 @@ def _tiles(
     if width * height <= side**2:
         yield (0, 0, width, height), objects
         return
-    centres, reach = (objects["box"][:, :2] + objects["box"][:, 2:]) / 2, math.ceil(0.75 * overlap)
-    xs, ys = (np.linspace(0, n, math.ceil(n / (side - 2 * reach)) + 1).astype(int) for n in (width, height))
-    for top, bottom in pairwise(ys):
-        for left, right in pairwise(xs):
-            tile = objects.copy()
-            tile["target"] &= (((left, top) <= centres) & (centres < (right, bottom))).all(axis=1)
-            yield _cropped(tile, np.array([left, top, right, bottom]), reach, width, height)
+    reach = math.ceil(0.75 * overlap)
+    for core in cores(width, height, side - 2 * reach):
+        tile = objects.copy()
+        tile["target"] &= holds_centre(core, objects["box"])
+        yield _cropped(tile, core, reach, width, height)
 
 
 def _cropped(objects: Array, core: Array, reach: float, width: int, height: int) -> tuple[Region, Array]:
