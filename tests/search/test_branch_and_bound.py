@@ -199,7 +199,7 @@ def across(columns, levels):
     return [list(bins((0, 0, width, 1), levels)) for width in range(1, columns + 1)]
 
 
-@pytest.mark.parametrize(("name", "merged"), [("car_l2", 1), ("car_l4", 2), ("cow_l4", 5)])
+@pytest.mark.parametrize(("name", "merged"), [("car_l2", 1), ("car_l4", 1), ("cow_l4", 4)])
 def test_the_original_pyramid_examples_match_exhaustive_search(shared_data, name, merged):
     """The original's bins overlap by a pixel, so its scores differ. Merging cells keeps this quick."""
     case, grid = original_example(shared_data, name)
