@@ -15,7 +15,7 @@ import numpy as np
 
 import hingebox as hb
 
-DLIB_CS = (1, 10)
+DLIB_CS = (1, 10, 100)
 
 
 def splits(folder: Path) -> list[tuple[hb.Dataset, hb.Dataset]]:
