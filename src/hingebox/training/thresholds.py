@@ -10,7 +10,7 @@ FALLBACK_FLOOR = -1.1
 _USUAL_FALSE_ALARM = -0.7
 """Assumed to occur once, for a few clean held-out images do not show that none will."""
 _BLUR = 0.05
-"""Scores are taken to be uncertain by about this, so that a few of them still give a central threshold."""
+"""Few scores are taken to be uncertain by about this, so that they still give a central threshold."""
 
 
 def fallback_threshold(objects: int) -> float:
@@ -24,9 +24,10 @@ def choose_threshold(matches: Matches, share: float = 1.0) -> float:
     if not len(true):
         return fallback_threshold(matches.objects)
     false = np.append(false[: 20 * matches.objects], _USUAL_FALSE_ALARM)
+    blur = min(_BLUR, 0.5 / np.sqrt(matches.objects))
     trials = np.linspace(LOWEST_FLOOR, true.max(), 200)
     hits, alarms = (
-        np.array([expit((scores - trial) / _BLUR).sum() for trial in trials]) for scores in (true, false)
+        np.array([expit((scores - trial) / blur).sum() for trial in trials]) for scores in (true, false)
     )
     f1 = 2 * np.minimum(hits, share * (hits + alarms)) / (share * (hits + alarms) + matches.objects)
     return float(np.median(trials[f1 >= 0.99 * f1.max()]))

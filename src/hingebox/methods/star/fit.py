@@ -151,7 +151,10 @@ class Fit:
         grown = [
             add_parts(template, w, count) for template, w in zip(self.templates, self.weights, strict=True)
         ]
-        self.objectives = [self._new_objective(template) for template, _ in grown]
+        for label, (template, _) in enumerate(grown):
+            share = self.objectives[label].labelled_share
+            self.objectives[label] = self._new_objective(template)
+            self.objectives[label].labelled_share = share
         self.given = [weights for _, weights in grown]
 
     def relabel(self, views: Sequence[View], enough: float) -> None:

@@ -29,7 +29,8 @@ class HingeObjective(Objective):
         rows = Rows()
         for key, vector in truths.items():
             rows.add(key, vector)
-        self.working_set.replace(*rows.batches(self.cost * _OBJECT_WEIGHT))
+        # A labelled object also stands for the unlabelled ones.
+        self.working_set.replace(*rows.batches(self.cost * _OBJECT_WEIGHT / self.labelled_share))
 
     def picker(self, view: View, weights: Array) -> Callable[[Array, Array], Array]:
         count = self._quota(view)

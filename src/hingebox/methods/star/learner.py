@@ -194,6 +194,8 @@ class StarLearner:
                 run.views, found, self._data.classes, run.partial, bool(self._options.partial_labels)
             )
             run.partial = dict.fromkeys(shares, True)
+            for label, share in shares.items():
+                run.fit.objectives[label].labelled_share = share
 
     def _name_unfitted(self, keys: set[int]) -> None:
         objects, names = self._plan.objects, self._data.names

@@ -21,6 +21,7 @@ class Objective(ABC):
 
     def __init__(self, template: Template, cost: float, capacity: int, seed: int) -> None:
         self.template, self.cost = template, cost
+        self.labelled_share = 1.0
         self.store = DenseStore(template.layout, np.int16)
         self.working_set = WorkingSet(self.store, capacity, seed)
 
