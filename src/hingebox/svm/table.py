@@ -98,7 +98,7 @@ def _repeats(row: np.void, other: np.void, pool: Array, unit: int) -> bool:
         return False
     if row["offset"] != other["offset"] or row["scale"] != other["scale"]:
         return False
-    for at in range(row["length"] * unit):
+    for at in range(row["length"] * unit):  # noqa: SIM110
         if pool[row["start"] * unit + at] != pool[other["start"] * unit + at]:
             return False
     return True
