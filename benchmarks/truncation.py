@@ -121,8 +121,14 @@ def cropped(arguments: argparse.Namespace) -> None:
     cut_test = cut(test)
     print("| model | AP50, whole | AP50, cropped | kept |\n|" + " --- |" * 4)
     for title, options in {"truncation": {}, "without": {"truncation": False}}.items():
-        detector = hb.train(train, method="truncation", threads=arguments.threads, **options)
-        whole, part = (hb.evaluate(detector, each, arguments.threads).ap50 for each in (test, cut_test))
+        detectors = [
+            hb.train(train, method="truncation", seed=seed, threads=arguments.threads, **options)
+            for seed in range(arguments.seeds)
+        ]
+        whole, part = (
+            np.mean([hb.evaluate(d, each, arguments.threads).ap50 for d in detectors])
+            for each in (test, cut_test)
+        )
         print(f"| {title} | {whole:.3f} | {part:.3f} | {part / whole:.0%} |", flush=True)
 
 
@@ -165,6 +171,7 @@ def main() -> None:
     parser.add_argument(
         "--inria", action="store_true", help="DATA has Train and Test, each with pos and annotations"
     )
+    parser.add_argument("--seeds", type=int, default=1, help="for `cropped`, runs to average")
     parser.add_argument("--threads", type=int)
     arguments = parser.parse_args()
     tables[arguments.table](arguments)

@@ -72,14 +72,9 @@ def test_a_truncated_image_is_named_and_the_rest_trains(run):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
 def test_ctrl_c_leaves_no_model(run):
-    command = [
-        sys.executable,
-        "-c",
-        "from hingebox.cli import main; main()",
-        "train",
-        "shapes",
-        "--rotations",
-    ]
+    # A background job inherits SIGINT as ignored.
+    code = "import signal, hingebox.cli as cli; signal.signal(signal.SIGINT, signal.default_int_handler); cli.main()"
+    command = [sys.executable, "-c", code, "train", "shapes", "--rotations"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stderr if "templates" in line)
         process.send_signal(signal.SIGINT)

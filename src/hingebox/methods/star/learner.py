@@ -96,7 +96,7 @@ class StarLearner:
                 run.views,
                 self._views_of(sorted(set(everything) - {view.image for view in run.views})),
             )
-            self._shield(run)
+            self._shield(run, last_look=True, reweigh=False)
             views = run.views + seen
             run.fit.relabel(views, self._plan.enough_overlap)
             run.fit.mine(list(islice(cycle(views), self._rounds(len(views))[-1][-1])))
@@ -128,10 +128,11 @@ class StarLearner:
                     fit.relabel(run.views, plan.enough_overlap)
 
             def solve(number: int) -> float:
-                # Crowded classes are looked at before hard negatives can mislead them.
-                if warped and number == 1 and run.partial:
+                # Crowded classes are looked at before hard negatives can mislead them, and once more after,
+                # since the first template may be too weak to tell.
+                if warped and number in (1, 2) and run.partial:
                     fit.solve()
-                    self._shield(run)
+                    self._shield(run, last_look=number == 2)
                 wary = list(run.partial) if warped and not number else []
                 return fit.mine([run.views[k] for k in islice(queue, rounds[number])], wary=wary)
 
@@ -186,16 +187,24 @@ class StarLearner:
             objective.working_set.set_layout(objective.template.weighted_layout(setting["colour weight"]))
         fit.solve(_FINAL_TOLERANCE)
 
-    def _shield(self, run: _Run) -> None:
-        """Shield likely unlabelled objects, and keep in ``partial`` only the classes that have some."""
-        if run.partial:
-            found = run.fit.survey(run.views, list(run.partial))
-            run.views, shares = shielded(
-                run.views, found, self._data.classes, run.partial, bool(self._options.partial_labels)
-            )
-            run.partial = dict.fromkeys(shares, True)
-            for label, share in shares.items():
-                run.fit.objectives[label].labelled_share = share
+    def _shield(self, run: _Run, last_look: bool, reweigh: bool = True) -> None:
+        """Shield likely unlabelled objects. After the last look, ``partial`` holds only classes that have some."""
+        if not run.partial:
+            return
+        views, certain = (
+            [self._plan.views[view.number] for view in run.views],
+            bool(self._options.partial_labels),
+        )
+        found = run.fit.survey(views, list(run.partial))
+        run.views, shares = shielded(views, found, self._data.classes, run.partial, certain)
+        for label, share in shares.items():
+            objective = run.fit.objectives[label]
+            # Weighing objects anew in the final fit would move the scores away from the validated threshold.
+            if reweigh:
+                objective.labelled_share = share
+            if last_look and not run.partial[label]:
+                objective.forget_background()
+        run.partial = ({} if last_look else run.partial) | dict.fromkeys(shares, True)
 
     def _name_unfitted(self, keys: set[int]) -> None:
         objects, names = self._plan.objects, self._data.names

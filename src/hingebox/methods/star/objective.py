@@ -29,6 +29,11 @@ class Objective(ABC):
         """Forget an object that no window fits."""
         self.working_set.drop([key])
 
+    def forget_background(self) -> None:
+        """Drop the slacks that are no object's, as when some prove to lie on unlabelled ones."""
+        keys = self.working_set.keys
+        self.working_set.drop(keys[keys < 0])
+
     def set_cost(self, cost: float) -> None:
         self.working_set.scale_costs(cost / self.cost)
         self.cost = cost

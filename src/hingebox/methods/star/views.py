@@ -166,10 +166,11 @@ def cut_views(views: Sequence[View], first_key: int, random: np.random.Generator
             region, objects = _cropped(objects, core, 0, frame.width, frame.height)
             objects["sides"] = sides(objects["box"])
             if objects["target"].any():
-                sizes = tuple(
-                    size if k in objects["label"][objects["target"]] else NO_SIZES
-                    for k, size in enumerate(view.sizes)
-                )
+                (target,) = objects[objects["target"]]
+                # The uncut view already offers the much smaller windows.
+                low, high = view.sizes[target["label"]]
+                own = (min(max(low, math.sqrt(area(box)) / 3), high), high)
+                sizes = tuple(own if k == target["label"] else NO_SIZES for k in range(len(view.sizes)))
                 cuts.append(replace(view.within(region, objects), number=len(views) + len(cuts), sizes=sizes))
     return cuts
 
