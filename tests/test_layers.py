@@ -14,6 +14,7 @@ import hingebox as hb
 LAYERS = [
     "cli",
     "report",
+    "export",
     "training",
     "detector",
     "methods",

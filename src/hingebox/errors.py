@@ -1,6 +1,8 @@
 """What hingebox raises and warns when the input, not the program, is at fault."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class HingeboxError(ValueError):
@@ -13,3 +15,16 @@ class HingeboxWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, HingeboxWarning, stacklevel=3)
+
+
+@contextmanager
+def needing(extra: str, feature: str) -> Iterator[None]:
+    """Turns a failed import of an extra's library into a message that says what to install."""
+    try:
+        yield
+    except ImportError as error:
+        # Double quotes are the ones that every shell, cmd.exe included, takes.
+        raise HingeboxError(
+            f'{feature} cannot work without the "{extra}" extra ({error}). '
+            f'Install it with: pip install "hingebox[{extra}]"'
+        ) from error
