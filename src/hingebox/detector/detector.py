@@ -5,17 +5,21 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hingebox.boxes import Array, Boxes, area
 from hingebox.data.images import read_image
+from hingebox.detector.calibration import Calibration
 from hingebox.detector.model_file import write
 from hingebox.errors import HingeboxError
 from hingebox.methods.model import Model, SizeRange
 from hingebox.parallel import Threads
 from hingebox.search.suppression import Suppression
+
+if TYPE_CHECKING:
+    from hingebox.detector.context import Context
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +36,10 @@ class Detector:
     """How images deeper than 8 bits are scaled; see `read_image`."""
     training: Mapping[str, Any] = field(default_factory=dict)
     """What training chose and measured."""
+    calibration: Calibration | None = None
+    """Gives each detection its confidence. Training fits it on held-out images."""
+    context: "Context | None" = None
+    """Rescores each detection from the others. The floors then hold for the scores before it, the rest after."""
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -46,6 +54,7 @@ class Detector:
         threshold: float | None = None,
         *,
         all: bool = False,
+        min_confidence: float | None = None,
         min_size: float | None = None,
         max_size: float | None = None,
         region: Sequence[float] | None = None,
@@ -54,30 +63,54 @@ class Detector:
     ) -> Boxes:
         """Find the objects in a path, PIL image, or RGB or grey array; best first.
 
-        ``threshold`` is a score that replaces every class's own; ``all`` goes down to the floors.
+        ``threshold`` is a score that replaces every class's own; ``all`` goes down to the floors;
+        ``min_confidence`` keeps those of them that are at least so likely to be right.
         ``min_size`` and ``max_size`` replace the stored size range, a size being the square root of a
         box's area in pixels. ``region`` is the part of the image to search, as x0, y0, x1, y1.
         """
-        thresholds = self._thresholds(threshold, all)
+        thresholds = self._thresholds(threshold, all, min_confidence)
+        cuts = self._per_class(self.floors) if self.context else thresholds
         sizes = self._sizes(min_size, max_size)
-        pixels, corner = _crop(read_image(image, self.intensity, page), region)
-        candidates = self.model.search(pixels, self._search_floors(thresholds), sizes, Threads(threads))
+        whole = read_image(image, self.intensity, page)
+        pixels, corner = _crop(whole, region)
+        candidates = self.model.search(pixels, self._search_floors(cuts), sizes, Threads(threads))
         if min_size is not None or max_size is not None:
             size = np.sqrt(area(candidates.xyxy))
             candidates = candidates[((min_size or 0) <= size) & (size <= (max_size or math.inf))]
         found = suppress(candidates, self.classes, self.suppression)
-        found = found[found.score > thresholds[class_indices(found, self.classes)]]
-        return found.shifted(*corner)
+        found = self._above(cuts, found).shifted(*corner)
+        if self.context:
+            found = self.context.rescored(found, self.classes, whole.shape[1], whole.shape[0])
+            found = self._above(thresholds, found)
+        if self.calibration:
+            found.confidence = self.calibration.confidence(found.score, class_indices(found, self.classes))
+        return found if min_confidence is None else found[found.confidence >= min_confidence]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file, whole or not at all."""
         write({name: getattr(self, name) for name in self.__dataclass_fields__}, path)
 
-    def _thresholds(self, threshold: float | None, all: bool) -> Array:
+    def _per_class(self, scores: Mapping[str, float]) -> Array:
+        return np.array([scores[name] for name in self.classes])
+
+    def _above(self, thresholds: Array, found: Boxes) -> Boxes:
+        return found[found.score > thresholds[class_indices(found, self.classes)]]
+
+    def _thresholds(self, threshold: float | None, all: bool, min_confidence: float | None) -> Array:
+        if (threshold is not None) + bool(all) + (min_confidence is not None) > 1:
+            raise HingeboxError("give only one of threshold, all and min_confidence")
+        lowest = np.full(len(self.classes), -np.inf) if self.context else self._per_class(self.floors)
+        if min_confidence is not None:
+            if not isinstance(min_confidence, Real) or not 0 <= float(min_confidence) <= 1:
+                raise HingeboxError(f"the least confidence must lie between 0 and 1, not {min_confidence!r}")
+            if self.calibration is None:
+                raise HingeboxError(
+                    "this model gives no confidences, which need held-out images in training; "
+                    "select by threshold, or train it again with validation"
+                )
+            return np.maximum(lowest, self.calibration.scores_short_of(min_confidence))
         if threshold is None:
-            return np.array([(self.floors if all else self.thresholds)[name] for name in self.classes])
-        if all:
-            raise HingeboxError("give either a threshold or all, not both")
+            return lowest if all else self._per_class(self.thresholds)
         if not isinstance(threshold, Real) or math.isnan(threshold):
             raise HingeboxError(f"the threshold must be one number, not {threshold!r}")
         return np.full(len(self.classes), float(threshold))
@@ -88,7 +121,7 @@ class Detector:
         rivals = np.where((rule.overlap < 1) | (rule.cover < 1), thresholds, np.inf).min(axis=1)
         voters = np.maximum(
             thresholds - rule.vote_range(np.minimum(thresholds, 1e9)),
-            [self.floors[name] for name in self.classes],
+            self._per_class(self.floors),
         )
         return np.min([thresholds, rivals, voters], axis=0)
 

@@ -1,4 +1,4 @@
-"""Opening a model of either kind."""
+"""Opening a model: ours, a packaged one, or voc-release5's."""
 
 import os
 from pathlib import Path
@@ -7,9 +7,16 @@ from hingebox.detector import model_file
 from hingebox.detector.detector import Detector
 from hingebox.errors import HingeboxError
 
+PACKAGED = ("person",)
+
 
 def load(path: str | os.PathLike[str]) -> Detector:
-    """Open a saved detector, or a voc-release5 star model (``.mat``). No code in the file is run."""
+    """Open a saved detector, or a voc-release5 star model (``.mat``). No code in the file is run.
+
+    ``"person"`` is the packaged person detector, unless the working folder has a file of that name.
+    """
+    if path in PACKAGED and not Path(path).is_file():
+        path = Path(__file__).parents[1] / "models" / f"{path}.safetensors"
     path = Path(path)
     try:
         with path.open("rb") as file:

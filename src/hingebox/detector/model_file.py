@@ -18,9 +18,11 @@ from hingebox.errors import HingeboxError
 from hingebox.search.suppression import Suppression
 from hingebox.storage import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MODELS = {"star": "StarModel", "subwindow": "SubwindowModel"}
 """The only code that a file can name: each kind's class in ``methods/<kind>/model.py``."""
+_STAGES = {"calibration": "Calibration", "context": "Context"}
+"""What a detector may do to its model's scores: each class is in ``detector/<stage>.py``."""
 
 
 def write(detector: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
@@ -29,6 +31,9 @@ def write(detector: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
     values, model_arrays = model.state()
     named = {f"model.{name}": array for name, array in model_arrays.items()}
     named |= {f"suppression.{name}": array for name, array in vars(detector["suppression"]).items()}
+    for stage in _STAGES:
+        if detector[stage] is not None:
+            named |= {f"{stage}.{name}": array for name, array in detector[stage].state().items()}
     arrays = {name: np.array(array, order="C") for name, array in named.items()}
     header = {
         "format_version": FORMAT_VERSION,
@@ -90,8 +95,12 @@ def _fields(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> dict[str,
         raise ValueError("some weights are not finite")
     name = _MODELS[header["kind"]]
     model_class = getattr(import_module(f"hingebox.methods.{header['kind']}.model"), name)
-    own = {name.removeprefix("model."): array for name, array in arrays.items() if name.startswith("model.")}
-    model = model_class.from_state(header["model"], own)
+    model = model_class.from_state(header["model"], _under("model", arrays))
+    stages = {
+        stage: getattr(import_module(f"hingebox.detector.{stage}"), name).from_state(own, len(model.classes))
+        for stage, name in _STAGES.items()
+        if (own := _under(stage, arrays))
+    }
     limits = [arrays[f"suppression.{name}"].astype(float) for name in ("overlap", "cover")]
     if any(limit.shape != (len(model.classes),) * 2 for limit in limits):
         raise ValueError("its suppression rule does not fit its classes")
@@ -111,7 +120,13 @@ def _fields(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> dict[str,
         "intensity": intensity,
         "training": dict(header["training"]),
         **scores,
+        **stages,
     }
+
+
+def _under(group: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    prefix = f"{group}."
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
 def _checksum(arrays: Mapping[str, Array]) -> int:

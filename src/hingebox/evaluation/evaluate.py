@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -19,7 +20,7 @@ from hingebox.evaluation.precision import (
     average_precision,
     counts_at,
 )
-from hingebox.parallel import Threads
+from hingebox.parallel import Executor, Threads
 from hingebox.progress import Progress
 
 
@@ -75,11 +76,13 @@ def evaluate(
     threshold: float | None = None,
     max_detections: int | None = None,
     progress: Progress | None = None,
+    executor: Executor | None = None,
 ) -> Evaluation:
     """Score a detector, or ready detections with one ``Boxes`` for each image.
 
     ``threshold`` replaces the detector's own for precision and recall. ``max_detections`` is COCO's
-    ``maxDets`` and bears on ``coco_ap`` alone; by default nothing is capped.
+    ``maxDets`` and bears on ``coco_ap`` alone; by default nothing is capped. ``executor``, such as a
+    ``hingebox.cluster.Cluster``, takes the place of threads.
     """
     if not isinstance(dataset, Dataset) or not len(dataset):
         raise HingeboxError("evaluate needs a Dataset with images in it, such as read_dataset returns")
@@ -87,7 +90,7 @@ def evaluate(
     if isinstance(detector, Detects):
         thresholds = {name: float(detector.thresholds[name]) for name in detector.classes}
         _compare_classes(list(thresholds), dataset)
-        results = _detect_all(detector, dataset, threads, progress or Progress())
+        results = _detect_all(detector, dataset, executor or Threads(threads), progress or Progress())
         unreadable = [result for result in results if isinstance(result, str)]
         if len(unreadable) == len(dataset):
             raise HingeboxError(f"none of the {len(dataset)} images could be read: {unreadable[0]}")
@@ -128,19 +131,20 @@ def _compare_classes(known: list[str], dataset: Dataset) -> None:
         warnings.warn(message, HingeboxWarning, stacklevel=3)
 
 
-def _detect_all(
-    detector: Detects, dataset: Dataset, threads: int | None, progress: Progress
-) -> list[Boxes | str]:
-    def detect(image: Any) -> Boxes | str:
-        try:
-            found = detector.detect(image, all=True, threads=1)
-        except HingeboxError as error:
-            return str(error)
-        return Boxes(found.xyxy, found.label, found.score)  # part boxes would be most of the memory
+def _detect(detector: Detects, image: Any) -> Boxes | str:
+    try:
+        found = detector.detect(image, all=True, threads=1)
+    except HingeboxError as error:
+        return str(error)
+    return found.replace(parts=None, extras=None)  # part boxes would be most of the memory
 
+
+def _detect_all(
+    detector: Detects, dataset: Dataset, executor: Executor, progress: Progress
+) -> list[Boxes | str]:
     progress.expect(len(dataset))
     results = []
-    for result in Threads(threads).map(detect, dataset.images):
+    for result in executor.map(partial(_detect, detector), dataset.images):
         results.append(result)
         progress.advance("detecting")
     return results
