@@ -1,0 +1,46 @@
+"""What a learner is told of time: when to stop early, and when its state may be saved."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+State = TypeVar("State")
+
+
+class Pace:
+    """This one saves nothing; `training.checkpoint.Checkpoint` does."""
+
+    def __init__(self, time_limit: float = math.inf) -> None:
+        self._began, self._time_limit = time.monotonic(), time_limit
+        self._kept: dict[str, Any] = {}
+        self._lent: dict[str, object] = {}
+        self.cut_short = False
+        """Whether the time limit has changed the result."""
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._began
+
+    def out_of_time(self, share: float = 1.0, needed: float = 0.0) -> bool:
+        """Whether ``needed`` more seconds would pass this share of the limit. Ask only to skip work."""
+        late = self.elapsed + needed > share * self._time_limit
+        self.cut_short |= late
+        return late
+
+    def keep(self, name: str, make: Callable[[], State]) -> State:
+        """The object that a checkpoint holds under this name, or else a new one that it will hold.
+
+        It may be made of arrays, containers and the classes of `svm`, `features`, `search` and `methods`.
+        """
+        if name not in self._kept:
+            self._kept[name] = make()
+        return self._kept[name]
+
+    def lend(self, name: str, thing: State) -> State:
+        """Kept objects may refer to ``thing``, which is not saved: a resumed run lends its own, before any `keep`."""
+        self._lent[name] = thing
+        return thing
+
+    def rest(self) -> None:
+        """Say that the kept objects are whole, and that work could go on from them."""
