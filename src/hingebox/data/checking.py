@@ -18,19 +18,25 @@ from hingebox.parallel import Threads
 from hingebox.progress import Progress
 
 SMALLEST_SIDE = 8
+LEAST_USABLE_SIDE = 2
+"""Pixels. A thinner box is a slip of the mouse."""
+_EMPTY, _OUTSIDE, _THIN = "empty boxes", "boxes outside their image", "boxes too thin to train on"
+_OTHER_SIZES = "image sizes that differ from their labels'"
+_NAMED_BY_TRAINING = (_EMPTY, _OUTSIDE, _THIN, _OTHER_SIZES, UNREADABLE_IMAGES)
 _SAME_PLACE = 0.95
 _ROWS_AT_ONCE = 128
 Splits = Sequence[frozenset[str]]
 
 
 def short_report(data: Dataset) -> list[str]:
-    """A line of counts and one for each kind of problem. Only the images' headers are read."""
+    """A line of counts and one for each kind of problem that training does not name itself. It reads only headers."""
     counts = Counter(label for boxes in data.boxes for label in boxes.label.tolist())
     classes = some_of([f"{name} {count}" for name, count in counts.most_common()], 8)
     backgrounds = sum(not len(boxes) for boxes in data.boxes)
     first = f"{len(data)} images" + (f" ({backgrounds} background)" if backgrounds else "")
     first += f", {counts.total()} boxes" + (f": {classes}" if counts else "")
-    return [first, *summarise(find_problems(data))]
+    found = [problem for problem in find_problems(data) if problem.kind not in _NAMED_BY_TRAINING]
+    return [first, *summarise(data.problems + found)]
 
 
 def find_problems(
@@ -131,7 +137,7 @@ def _size_problems(name: str, size: Size, stated: Size | None) -> Iterator[Probl
     if stated not in (None, size) and stated:
         cause = "; were they drawn without the EXIF rotation?" if stated[::-1] == size else ""
         detail = f"the labels say {stated[0]}x{stated[1]}, but it is displayed at {size[0]}x{size[1]}{cause}"
-        yield Problem("image sizes that differ from their labels'", name, detail)
+        yield Problem(_OTHER_SIZES, name, detail)
 
 
 def _box_problems(name: str, boxes: Boxes, size: Size | None) -> Iterator[Problem]:
@@ -141,10 +147,12 @@ def _box_problems(name: str, boxes: Boxes, size: Size | None) -> Iterator[Proble
     visible = clip(corners, *size) if size else corners
     empty = area(corners) == 0
     outside = ~empty & (area(visible) == 0)
-    fine = ~empty & ~outside
+    thin = ~empty & ~outside & (sides(visible).min(axis=1) < LEAST_USABLE_SIDE)
+    fine = ~empty & ~outside & ~thin
     kinds = {
-        "empty boxes": empty,
-        "boxes outside their image": outside,
+        _EMPTY: empty,
+        _OUTSIDE: outside,
+        _THIN: thin,
         "boxes partly outside their image": fine & (np.abs(corners - visible).max(1) > 1),
         "objects too small to find": fine & ~boxes.difficult & (area(corners) < SMALLEST_SIDE**2),
     }

@@ -17,7 +17,16 @@ def crop_border(xyxy: Array, width: int, height: int) -> int:
     return math.ceil(0.25 * max(width, height)) if is_crop else 0
 
 
+def region_of(pixels: Array, region: tuple[int, int, int, int]) -> Array:
+    """The pixels from ``x0, y0`` to ``x1, y1``. Beyond the image, its edge repeats."""
+    x0, y0, x1, y1 = region
+    beyond = np.maximum([(-y0, y1 - pixels.shape[0]), (-x0, x1 - pixels.shape[1]), (0, 0)], 0)
+    inside = pixels[max(y0, 0) : y1, max(x0, 0) : x1]
+    return np.pad(inside, beyond, "edge") if beyond.any() else inside
+
+
 def as_trained(data: Dataset, index: int) -> tuple[Array, int]:
     """An image's pixels, with the border if it is a crop, and the border's width."""
-    border = crop_border(data.boxes[index].xyxy, *data.sizes[index])
-    return np.pad(data.pixels(index), [(border, border), (border, border), (0, 0)], "edge"), border
+    width, height = data.sizes[index].tolist()
+    border = crop_border(data.boxes[index].xyxy, width, height)
+    return region_of(data.pixels(index), (-border, -border, width + border, height + border)), border

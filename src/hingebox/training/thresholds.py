@@ -1,9 +1,14 @@
 """A class's default threshold and floor, from its held-out detections."""
 
+from dataclasses import dataclass
+from numbers import Real
+
 import numpy as np
 from scipy.special import expit
 
+from hingebox.errors import HingeboxError
 from hingebox.evaluation.matching import FALSE, TRUE, Matches
+from hingebox.evaluation.precision import precision_recall
 
 LOWEST_FLOOR = -1.2
 FALLBACK_FLOOR = -1.1
@@ -11,6 +16,54 @@ _USUAL_FALSE_ALARM = -0.7
 """Assumed to occur once, for a few clean held-out images do not show that none will."""
 _BLUR = 0.05
 """Few scores are taken to be uncertain by about this, so that they still give a central threshold."""
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What the user asks of the default threshold. With nothing asked, it is where F1 is best."""
+
+    threshold: float | None = None
+    precision: float | None = None
+    recall: float | None = None
+
+    def __post_init__(self) -> None:
+        if sum(value is not None for value in vars(self).values()) > 1:
+            raise HingeboxError("give only one of threshold, precision and recall")
+        if self.threshold is not None and not (
+            isinstance(self.threshold, Real) and np.isfinite(self.threshold)
+        ):
+            raise HingeboxError(f"threshold must be a finite number, not {self.threshold!r}")
+        if self.rate is not None and not (isinstance(self.rate, Real) and 0 < float(self.rate) <= 1):
+            raise HingeboxError(
+                f"{self.measure} must be above 0 and at most 1, as in 0.95, not {self.rate!r}"
+            )
+
+    @property
+    def measure(self) -> str:
+        return "precision" if self.recall is None else "recall"
+
+    @property
+    def rate(self) -> float | None:
+        """The precision or recall to reach."""
+        return getattr(self, self.measure)
+
+
+def threshold_for(goal: Goal, matches: Matches, share: float = 1.0) -> tuple[float, float]:
+    """The threshold that meets the goal's rate at least cost to the other measure, and the rate that it gives.
+
+    Where none meets it, the one that comes nearest. ``share`` of the objects is labelled.
+    """
+    scores, precision, recall = precision_recall(matches)
+    gained = np.diff(recall, prepend=0) > 0
+    if not gained.any():
+        return fallback_threshold(matches.objects), 0.0
+    # Only the end of a run of right detections is worth stopping at.
+    stops = np.flatnonzero(gained & ~np.append(gained[1:], False))
+    rates = (np.minimum(precision / share, 1) if goal.recall is None else recall)[stops]
+    meeting = np.flatnonzero(rates >= min(goal.rate or 0, rates.max()))
+    best = meeting[-1 if goal.recall is None else 0]
+    last, following = scores[stops[best]], np.append(scores, LOWEST_FLOOR)[stops[best] + 1]
+    return float(min((last + following) / 2, last - 1e-6)), float(rates[best])
 
 
 def fallback_threshold(objects: int) -> float:
