@@ -95,6 +95,11 @@ class Value:
     def equals(self, other: "Value | float") -> "Value":
         return self._compare("==", other)
 
+    def has_sign(self) -> "Value":
+        """Whether each float's sign bit is set. Choosing by it needs no comparison on x86."""
+        bits = Value(_builder.get().bitcast(self.raw, _like(self.raw.type, _LANE)))
+        return bits < 0
+
     def where(self, condition: "Value", otherwise: "Value | float") -> "Value":
         return Value(_builder.get().select(condition.raw, self.raw, self._operand(otherwise)))
 
@@ -103,6 +108,13 @@ class Value:
 
     def min(self, other: "Value | float") -> "Value":
         return self.where(self < other, other)
+
+    def spread(self) -> "Value":
+        """An integer, as a float in every lane."""
+        builder = _builder.get()
+        empty = ir.Constant(ir.VectorType(_FLOAT, 1), None)
+        single = Value(builder.insert_element(empty, builder.sitofp(self.raw, _FLOAT), _LANE(0)))
+        return single.shuffle(single, [0] * LANES)
 
     def sqrt(self) -> "Value":
         builder, kind = _builder.get(), self.raw.type
@@ -118,6 +130,10 @@ class Value:
 
 def constant(number: float, lanes: int = LANES) -> Value:
     return Value(ir.Constant(ir.VectorType(_FLOAT, lanes), [number] * lanes))
+
+
+def lane_numbers() -> Value:
+    return Value(ir.Constant(ir.VectorType(_FLOAT, LANES), list(range(LANES))))
 
 
 class Memory:
@@ -149,6 +165,13 @@ class Memory:
     def broadcast(self, lanes: int = LANES) -> Value:
         single = self.load(1)
         return single.shuffle(single, [0] * lanes)
+
+    def prefetch(self) -> None:
+        """Start to bring this cache line in. Any address is safe."""
+        builder, byte = _builder.get(), ir.IntType(8).as_pointer()
+        signature = ir.FunctionType(ir.VoidType(), [byte, _LANE, _LANE, _LANE])
+        fetch = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        builder.call(fetch, [builder.bitcast(self.pointer, byte), _LANE(0), _LANE(3), _LANE(1)])
 
     def integer(self) -> Value:
         """One element of an array of non-negative integers."""

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hingebox.search.distance_transform import DistanceTransform
-from hingebox.simd import LANES, aligned
+from hingebox.search.filter_bank import PITCH
+from hingebox.simd import LANES
 
 
 @given(st.integers(0, 2**31), st.integers(2, 14), st.integers(2, 14), st.sampled_from([0, 1, 4, None]))
@@ -13,26 +14,28 @@ def test_values_and_placements_equal_brute_force(seed, height, width, limit):
     count = int(random.integers(1, 20))
     costs = np.column_stack([random.normal(0, 0.3, (count, 2)), random.uniform(0.01, 0.5, (count, 2))])
     phases = random.integers(0, 2, (count, 2))
-    transform = DistanceTransform(costs, phases, limit)
-    responses = aligned((transform.groups, height, width, LANES))
-    responses[:] = random.normal(0, 3, responses.shape)
-    best = transform.best(responses, np.arange(transform.groups))
+    unused = random.integers(0, 3, (2, 2)) * np.ones((count, 1, 1), int)
+    transform = DistanceTransform(costs, phases, limit, unused)
+    responses = random.normal(0, 3, (transform.groups, height + 2, width + 1, LANES)).astype(np.float32)
+    layout = np.array([[0, width + 1, height, width]])
+    halved, best, moves = transform.prepare(layout)
     for part in range(count):
-        anchors = (
-            np.argwhere(np.ones(((height + 1 - phases[part, 0]) // 2, (width + 1 - phases[part, 1]) // 2)))
-            * 2
-            + phases[part]
+        group, lane = divmod(part, LANES)
+        transform.apply(
+            responses[group].reshape(-1, LANES), layout, group, np.array([True]), halved, best, moves
         )
-        placed = transform.place(responses, np.full(len(anchors), part), np.ascontiguousarray(anchors))
+        anchors = np.argwhere(np.ones((height, width)))
+        used = (unused[part, :, 0] <= anchors) & (anchors < (height, width) - unused[part, :, 1])
+        anchors = anchors[(used & (anchors % 2 == phases[part])).all(axis=1)]
+        placed = transform.place(moves, halved[0], np.full(len(anchors), part), anchors)
         for anchor, (y, x) in zip(anchors, placed, strict=True):
             dy, dx = np.indices((height, width)) - anchor[:, None, None]
             table = (
-                responses[part // LANES, ..., part % LANES]
-                - np.stack([dx, dy, dx**2, dy**2], 2) @ costs[part]
+                responses[group, :height, :width, lane] - np.stack([dx, dy, dx**2, dy**2], 2) @ costs[part]
             )
             if limit is not None:
                 table[np.maximum(abs(dy), abs(dx)) > limit] = -np.inf
-            assert best[part // LANES, anchor[0] // 2, anchor[1] // 2, part % LANES] == pytest.approx(
+            assert best[anchor[0] // 2 * halved[0, PITCH] + anchor[1] // 2, lane] == pytest.approx(
                 table.max(), abs=1e-4
             )
             assert table[y, x] == pytest.approx(table.max(), abs=1e-4)

@@ -3,19 +3,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 from star_models import responses
 
-from hingebox.search.filter_bank import FilterBank, Window
+from hingebox.search.filter_bank import FilterBank
 from hingebox.simd import LANES
 
 
-@given(st.integers(0, 2**31), st.integers(1, 60), st.integers(1, 60), st.integers(1, 40), st.integers(1, 20))
-def test_any_window_equals_the_direct_sum(seed, rows, columns, channels, count):
+@given(st.integers(0, 2**31), st.integers(1, 3), st.integers(1, 40), st.integers(1, 5 * LANES))
+def test_wanted_tables_equal_the_direct_sum(seed, grid_count, channels, count):
     random = np.random.default_rng(seed)
-    cells, outside = random.random((rows, columns, channels), np.float32), random.random(channels)
+    grids = [random.random((*random.integers(1, 50, 2), channels), np.float32) for _ in range(grid_count)]
+    outside, margin = random.random(channels), random.integers(0, 10, 2)
     filters = [random.normal(size=(*random.integers(1, 7, 2), channels)) for _ in range(count)]
-    top, left = random.integers(-9, (rows + 8, columns + 8)).tolist()
-    height, width = random.integers(1, (rows + 10 - top, columns + 10 - left)).tolist()
     bank = FilterBank(filters, outside)
-    found = bank.correlate(cells, Window(top, left, height, width), np.arange(bank.groups))
-    for index, weights in enumerate(filters):
-        expected = responses(cells, weights, outside, (9, 9))[top + 9 :, left + 9 :][:height, :width]
-        np.testing.assert_allclose(found[index // LANES, ..., index % LANES], expected, atol=1e-4)
+    wanted = random.random((grid_count, bank.groups)) < 0.7
+    layout, groups = bank.correlate(grids, margin, wanted)
+    seen = []
+    for group, found in groups:
+        seen.append(group)
+        for grid in wanted[:, group].nonzero()[0]:
+            start, pitch, height, width = layout[grid]
+            table = found[start : start + pitch * height].reshape(height, pitch, LANES)[:, :width]
+            for lane, weights in list(enumerate(filters[group * LANES :][:LANES]))[seed % 3 :: 3]:
+                expected = responses(grids[grid], weights, outside, margin)
+                np.testing.assert_allclose(table[..., lane], expected, atol=1e-4)
+    assert seen == wanted.any(axis=0).nonzero()[0].tolist()

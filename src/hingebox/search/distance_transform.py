@@ -9,101 +9,187 @@ import numpy as np
 
 from hingebox.boxes import Array
 from hingebox.jit import inline, kernel
+from hingebox.search.filter_bank import HEIGHT, PITCH, START, WIDTH, lay_out
 from hingebox.simd import LANES, Memory, Value, Variable, aligned, constant, loop, routine
+
+_AT_ONCE = 4
+_FURTHEST = 1 << 24
+"""More cells than any grid has along a side."""
 
 
 class DistanceTransform:
-    def __init__(self, deformation: Array, phases: Array, limit: int | None) -> None:
+    def __init__(self, deformation: Array, phases: Array, limit: int | None, unused: Array) -> None:
         """``deformation`` is ``(parts, 4)`` and ``phases`` ``(parts, 2)`` as y, x.
 
         ``limit`` bounds |dx| and |dy|; ``None`` is the generalised transform, which needs positive quadratic costs.
+        A part is never anchored within ``unused[part, axis, (before, after)]`` cells of its table's ends.
         """
         self.groups = -(-len(deformation) // LANES)
-        spare = self.groups * LANES - len(deformation)
-        self._limit = limit
-        # [part, axis (y, x), (linear, quadratic)]
-        costs = np.asarray(deformation, np.float32)[:, [[1, 3], [0, 2]]]
-        self._costs = np.concatenate([costs, np.ones((spare, 2, 2), np.float32)])
-        self._phases = np.concatenate([phases, np.zeros((spare, 2))]).astype(np.int64)
+        lanes = np.minimum(np.arange(self.groups * LANES), len(deformation) - 1).reshape(-1, LANES)
+        self._limit, self._reach = limit, _FURTHEST if limit is None else limit
+        # [group, lane, axis (y, x), (linear, quadratic)]
+        self._costs = np.asarray(deformation, np.float32)[:, [[1, 3], [0, 2]]][lanes].copy("C")
+        self._phases = np.ascontiguousarray(phases[lanes], np.int64)
+        self._unused = np.ascontiguousarray(unused[lanes].min(axis=1), np.int64)
         if limit is not None:
             moves = np.arange(-limit, limit + 2) - self._phases[..., None]
             taps = np.where(
                 abs(moves) <= limit, (self._costs[..., :1] + self._costs[..., 1:] * moves) * moves, np.inf
             )
-            taps = taps.reshape(self.groups, LANES, 2, 2 * limit + 2).transpose(0, 2, 3, 1)
-            self._taps = np.ascontiguousarray(taps, np.float32)
+            self._taps = np.ascontiguousarray(taps.transpose(0, 2, 3, 1), np.float32)
 
-    def best(self, responses: Array, groups: Array) -> Array:
-        """``[group, y, x, lane]`` for the anchor ``(2y, 2x) + phase``. Only the listed groups are written."""
-        _, height, width, _ = responses.shape
-        best = aligned((self.groups, (height + 1) // 2, (width + 1) // 2, LANES))
+    def prepare(self, layout: Array) -> tuple[Array, Array, Array]:
+        """For responses in that layout: the layout of the results, room for a group's scores and for all moves."""
+        sizes = (layout[:, HEIGHT:] + 1) // 2
+        halved, length = lay_out(sizes, sizes + np.array([0, _AT_ONCE - 1]))
+        moves = np.empty((self.groups, length, LANES), np.int64 if self._limit is None else np.int16)
+        return halved, aligned((length + 8, LANES)), moves
+
+    def apply(
+        self,
+        responses: Array,
+        layout: Array,
+        group: int,
+        wanted: Array,
+        halved: Array,
+        best: Array,
+        moves: Array,
+    ) -> None:
+        """Fill the ``wanted`` tables of ``best`` and ``moves[group]``: entry ``(y, x)`` is anchor ``(2y, 2x) + phase``."""
         if self._limit is None:
-            _unbounded(responses, self._costs, self._phases, groups, best)
+            _unbounded(responses, layout, self._costs, self._phases, group, wanted, halved, best, moves)
         else:
-            _bounded(responses, self._taps, groups, best)
-        return best
+            _bounded(responses, layout, self._taps, self._unused, group, wanted, halved, best, moves)
 
-    def place(self, responses: Array, parts: Array, anchors: Array) -> Array:
-        """Where each of ``parts`` goes from its anchor ``(y, x)``; wanted only for the few survivors."""
-        limits = np.full(len(self._costs), self._limit or 0)
-        if self._limit is None:
-            for part in np.unique(parts):
-                # Further away, the cost exceeds all that the response could gain.
-                spread = np.ptp(responses[part // LANES, :, :, part % LANES])
-                linear, quadratic = abs(self._costs[part, :, 0]), self._costs[part, :, 1]
-                reach = np.max(linear / quadratic + np.sqrt(spread / quadratic))
-                limits[part] = min(reach + 1, max(responses.shape))
-        return _place(responses, self._costs, limits, parts, anchors)
+    def place(self, moves: Array, table: Array, parts: Array, anchors: Array) -> Array:
+        """Where each of ``parts`` went from its anchor ``(y, x)``; ``table`` is a row of the results' layout."""
+        y, x = (anchors // 2).T
+        codes = moves[parts // LANES, table[START] + y * table[PITCH] + x, parts % LANES]
+        return anchors // 2 * 2 - self._reach + np.stack(np.divmod(codes, 2 * self._reach + 2), axis=-1)
+
+
+def _best_of_taps(
+    source: Memory,
+    codes: Memory | None,
+    tap_step: Value | int,
+    step: int,
+    costs: Memory,
+    taps: Value,
+    code: tuple[Value, Value],
+    best: Memory,
+    chosen: Memory,
+    count: Value,
+) -> None:
+    """Each tap has a code, from ``code[0]`` in steps of ``code[1]``, to which its source's ``codes`` are added.
+
+    It may read and write up to three outputs past ``count``.
+    """
+    for first in loop(count, _AT_ONCE):
+        winners = [(Variable(constant(-np.inf)), Variable(constant(0))) for _ in range(_AT_ONCE)]
+        own = Variable(code[0])
+        for tap in loop(taps):
+            cost = (costs + tap * LANES).load()
+            for offset, (value, choice) in enumerate(winners):
+                at = (first + offset) * step + tap * tap_step
+                rival = (source + at).load() - cost
+                label = own.value + (codes + at).load() if codes else own.value
+                choice.value = label.where((value.value - rival).has_sign(), choice.value)
+                value.value = rival.max(value.value)
+            own.value += code[1]
+        for offset, (value, choice) in enumerate(winners):
+            (best + (first + offset) * LANES).store(value.value)
+            (chosen + (first + offset) * LANES).store(choice.value)
 
 
 @routine
-def _best_of_taps(
-    source: Memory, tap_step: Value, step: Value, costs: Memory, taps: Value, target: Memory, count: Value
+def _down(
+    source: Memory,
+    pitch: Value,
+    costs: Memory,
+    first: Value,
+    stop: Value,
+    taps: Value,
+    line: Memory,
+    codes: Memory,
+    count: Value,
 ) -> None:
-    """Four outputs at a time, so it may read and write up to three past ``count``."""
-    for first in loop(count, 4):
-        best = [Variable(constant(-np.inf)) for _ in range(4)]
-        for tap in loop(taps):
-            cost = (costs + tap * LANES).load()
-            for offset, value in enumerate(best):
-                value.value = ((source + (first + offset) * step + tap * tap_step).load() - cost).max(
-                    value.value
-                )
-        for offset, value in enumerate(best):
-            (target + (first + offset) * LANES).store(value.value)
+    code = ((first * taps).spread(), taps.spread())
+    _best_of_taps(source, None, pitch, LANES, costs + first * LANES, stop - first, code, line, codes, count)
+    for x in loop(taps):
+        (line + (count + x) * LANES).store(constant(-np.inf))
+
+
+@routine
+def _across(
+    line: Memory, codes: Memory, costs: Memory, taps: Value, best: Memory, moves: Memory, count: Value
+) -> None:
+    _best_of_taps(line, codes, LANES, 2 * LANES, costs, taps, (constant(0), constant(1)), best, moves, count)
 
 
 @kernel
-def _bounded(responses: Array, costs: Array, groups: Array, best: Array) -> None:
-    _, height, width, _ = responses.shape
-    _, rows, columns, _ = best.shape
+def _bounded(
+    responses: Array,
+    layout: Array,
+    costs: Array,
+    unused: Array,
+    group: int,
+    wanted: Array,
+    halved: Array,
+    best: Array,
+    moves: Array,
+) -> None:
     taps = costs.shape[2]
-    limit = taps // 2 - 1
-    line = np.full((width + taps + 8) * LANES, -np.inf, np.float32)
-    for group in groups:
-        for row in range(rows):
-            top = 2 * row - limit
-            first, stop = max(-top, 0), min(height - top, taps)
-            source = (group * height + top + first) * width * LANES
-            down, across = (2 * group * taps + first) * LANES, (2 * group + 1) * taps * LANES
-            _best_of_taps(
-                (responses, source),
-                width * LANES,
-                LANES,
+    limit, down = taps // 2 - 1, 2 * group * taps * LANES
+    room = 0
+    for grid in range(len(layout)):
+        room = max(room, (layout[grid, WIDTH] + 2 * taps + 2 * _AT_ONCE) * LANES)
+    lines = np.empty(2 * room, np.float32)
+    for index in range(2 * room):
+        lines[index] = -np.inf
+    for grid in range(len(layout)):
+        height, width, pitch = layout[grid, HEIGHT], layout[grid, WIDTH], layout[grid, PITCH]
+        start, stop = unused[group, 1, 0] // 2, (width - unused[group, 1, 1] + 1) // 2
+        left, right = max(2 * start - limit, 0), min(2 * stop + limit, width)
+        if not wanted[grid] or stop <= start:
+            continue
+        for row in range(unused[group, 0, 0] // 2, (height - unused[group, 0, 1] + 1) // 2):
+            top, at = 2 * row - limit, (limit + left) * LANES
+            first = max(-top, 0)
+            source = (responses, (layout[grid, START] + (top + first) * pitch + left) * LANES)
+            last = min(height - top, taps)
+            _down(
+                source,
+                pitch * LANES,
                 (costs, down),
-                stop - first,
-                (line, limit * LANES),
-                width,
+                first,
+                last,
+                taps,
+                (lines, at),
+                (lines, room + at),
+                right - left,
             )
-            for spilled in range(3 * LANES):
-                line[(limit + width) * LANES + spilled] = -np.inf
-            target = (group * rows + row) * columns * LANES
-            _best_of_taps(line, LANES, 2 * LANES, (costs, across), taps, (best, target), columns)
+            at, target = 2 * start * LANES, halved[grid, START] + row * halved[grid, PITCH] + start
+            _across(
+                (lines, at),
+                (lines, room + at),
+                (costs, down + taps * LANES),
+                taps,
+                (best, target * LANES),
+                (moves, (group * moves.shape[1] + target) * LANES),
+                stop - start,
+            )
 
 
 @inline
 def _envelope(
-    values: Array, linear: float, quadratic: float, phase: int, best: Array, sites: Array, edges: Array
+    values: Array,
+    linear: float,
+    quadratic: float,
+    phase: int,
+    best: Array,
+    chosen: Array,
+    sites: Array,
+    edges: Array,
 ) -> None:
     """One line, by the upper envelope of parabolas (Felzenszwalb and Huttenlocher 2012)."""
     top = 0
@@ -123,47 +209,37 @@ def _envelope(
         while current < top and edges[current + 1] < anchor:
             current += 1
         move = sites[current] - anchor
+        chosen[index] = sites[current]
         best[index] = values[sites[current]] - (linear + quadratic * move) * move
 
 
 @kernel
-def _unbounded(responses: Array, costs: Array, phases: Array, groups: Array, best: Array) -> None:
-    _, height, width, _ = responses.shape
-    rows = best.shape[1]
-    between = np.empty((rows, width, 1), np.float32)
-    sites, edges = np.empty(max(height, width), np.int64), np.empty(max(height, width))
-    for group in groups:
-        for lane in range(LANES):
-            cost, phase = costs[group * LANES + lane], phases[group * LANES + lane]
+def _unbounded(
+    responses: Array,
+    layout: Array,
+    costs: Array,
+    phases: Array,
+    group: int,
+    wanted: Array,
+    halved: Array,
+    best: Array,
+    moves: Array,
+) -> None:
+    for grid in range(len(layout)):
+        start, pitch, height, width = layout[grid]
+        rows, columns = halved[grid, HEIGHT], halved[grid, WIDTH]
+        between, ys = np.empty((rows, width, 1), np.float32), np.empty((rows, width), np.int64)
+        xs = np.empty((columns, 2), np.int64)[:, 0]
+        sites, edges = np.empty(max(height, width), np.int64), np.empty(max(height, width))
+        for lane in range(LANES * wanted[grid]):
+            cost, phase = costs[group, lane], phases[group, lane]
             for x in range(width):
-                _envelope(
-                    responses[group, :, x, lane],
-                    cost[0, 0],
-                    cost[0, 1],
-                    phase[0],
-                    between[:, x, 0],
-                    sites,
-                    edges,
-                )
+                column = responses[start + x : start + height * pitch : pitch, lane]
+                _envelope(column, cost[0, 0], cost[0, 1], phase[0], between[:, x, 0], ys[:, x], sites, edges)
             for y in range(rows):
-                _envelope(
-                    between[y, :, 0], cost[1, 0], cost[1, 1], phase[1], best[group, y, :, lane], sites, edges
-                )
-
-
-@kernel
-def _place(responses: Array, costs: Array, limits: Array, parts: Array, anchors: Array) -> Array:
-    _, height, width, _ = responses.shape
-    placed = np.empty_like(anchors)
-    for index in range(len(parts)):
-        part, y, x = parts[index], anchors[index, 0], anchors[index, 1]
-        limit, best, best_dy, best_dx = limits[part], -np.inf, 0, 0
-        for dy in range(max(-limit, -y), min(limit + 1, height - y)):
-            cost = (costs[part, 0, 0] + costs[part, 0, 1] * dy) * dy
-            for dx in range(max(-limit, -x), min(limit + 1, width - x)):
-                response = responses[part // LANES, np.uint64(y + dy), np.uint64(x + dx), part % LANES]
-                score = response - cost - (costs[part, 1, 0] + costs[part, 1, 1] * dx) * dx
-                if score > best:
-                    best, best_dy, best_dx = score, dy, dx
-        placed[index, 0], placed[index, 1] = y + best_dy, x + best_dx
-    return placed
+                at = halved[grid, START] + y * halved[grid, PITCH]
+                row = best[at : at + columns, lane]
+                _envelope(between[y, :, 0], cost[1, 0], cost[1, 1], phase[1], row, xs, sites, edges)
+                for x in range(columns):
+                    dy, dx = ys[y, xs[x]] - 2 * y + _FURTHEST, xs[x] - 2 * x + _FURTHEST
+                    moves[group, at + x, lane] = dy * (2 * _FURTHEST + 2) + dx

@@ -1,123 +1,129 @@
-"""Correlation of a grid of cells with many small filters, through tiled Fourier transforms.
+"""Correlation of grids of cells with many small filters, through tiled Fourier transforms.
 
-A 16x16 tile yields 11x11 responses for about a sixth of the direct sum's operations. Two tiles
-travel as the real and imaginary halves of one complex tile, which real filters never mix.
-Channels fill the vector lanes going in, and filters fill them coming out.
+A 16x16 tile yields 11x11 responses for an eleventh of the direct sum's multiplications. Two tiles
+travel as the real and imaginary halves of one complex *pair*, which real filters never mix.
+Channels fill the vector lanes going in, and filters fill them coming out. The grids are transformed
+once; then two groups of filters at a time pass over them, so that their responses stay in cache.
 """
 
-import cmath
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from itertools import product
 
 import numpy as np
 
 from hingebox.boxes import Array
 from hingebox.jit import kernel
+from hingebox.search.fourier import PAIR, ROW, TILE, line, transform_columns
 from hingebox.simd import LANES, Memory, Value, Variable, aligned, constant, loop, routine, when
 
 SUPPORT = 6
 """The largest filter side. A larger filter is the sum of shifted pieces."""
-_TILE = 16
-_VALID = _TILE - SUPPORT + 1
-_BINS = _TILE * _TILE
-_BATCH = 6
-"""Complex tiles multiplied at once: 12 accumulators leave AVX2 four registers."""
-_PAIR = 2 * LANES
-_ROW = (_TILE + 1) * _PAIR
-"""Pitch of a scratch tile; a power of two would crowd its columns into few cache sets."""
+START, PITCH, HEIGHT, WIDTH = range(4)
+"""The columns of a *layout*, which has a row for each table in a flat array. They count vectors."""
 
-_Complex = tuple[Value, Value]
+_VALID = TILE - SUPPORT + 1
+_BLOCK = 3
+"""Pairs multiplied at once, at two frequencies and by two groups: 12 accumulators leave AVX2 four registers."""
+_PLANES = 3
+"""A spectrum is kept as a, b and a + b, for complex products of three multiplications."""
+_SCRATCH = TILE * ROW + PAIR
+_LINE = 16
+"""Floats in a cache line."""
 
 
-class Window(NamedTuple):
-    """A rectangle of filter positions (top-left cells). It may reach beyond the grid."""
-
-    top: int
-    left: int
-    height: int
-    width: int
+def _frequencies() -> Array:
+    """``[bin, (k, −k), (in a spectrum, in a scratch tile)]``: a real filter's values there are conjugates."""
+    y, x = np.divmod(np.arange(TILE * TILE), TILE)
+    places = np.column_stack([y * TILE + x, y * ROW + x * PAIR])
+    opposite = places[-y % TILE * TILE + -x % TILE]
+    return np.stack([places, opposite], axis=1)[places[:, 0] <= opposite[:, 0]]
 
 
 def _basis() -> Array:
     """From a filter's cells to its conjugate spectrum, scaled for the inverse transform."""
-    waves = np.exp(2j * np.pi * np.outer(np.arange(_TILE), np.arange(SUPPORT)) / _TILE)
-    basis = np.kron(waves, waves) / _BINS
+    waves = np.exp(2j * np.pi * np.outer(np.arange(TILE), np.arange(SUPPORT)) / TILE)
+    basis = np.kron(waves, waves)[_FREQUENCIES[:_BINS, 0, 0]] / TILE**2
     return np.stack([basis.real, basis.imag], axis=1).reshape(2 * _BINS, -1).astype(np.float32)
 
 
+_BINS = TILE * TILE // 2 + 2
+_FREQUENCIES = np.resize(_frequencies(), (_BINS + 1, 2, 2))
+"""The first comes again at the end, for the last to prefetch."""
 _BASIS = _basis()
+
+
+def lay_out(sizes: Array, room: Array) -> tuple[Array, int]:
+    """The layout of tables of ``sizes``, each given ``room`` rows and columns, and the length they need."""
+    ends = np.cumsum(room[:, 0] * room[:, 1])
+    return np.column_stack([ends - room[:, 0] * room[:, 1], room[:, 1], sizes]), int(ends[-1])
 
 
 class FilterBank:
     """Filter ``k`` answers in group ``k // LANES``, lane ``k % LANES``."""
 
     def __init__(self, filters: Sequence[Array], outside: Array) -> None:
-        """``filters`` are ``(height, width, channels)``; ``outside`` is every cell beyond the grid."""
+        """``filters`` are ``(height, width, channels)``; ``outside`` is every cell beyond a grid."""
         self._outside = _whole_vectors(outside.astype(np.float32))
-        self.groups = -(-len(filters) // LANES)
-        weights = np.zeros((self.groups, SUPPORT, SUPPORT, len(self._outside), LANES), np.float32)
+        self.groups, channels = -(-len(filters) // LANES), len(self._outside)
+        weights = np.zeros((self.groups, SUPPORT, SUPPORT, channels, LANES), np.float32)
         for index, taps in enumerate(filters):
-            height, width, channels = taps.shape
-            weights[index // LANES, :height, :width, :channels, index % LANES] = taps
+            height, width, depth = taps.shape
+            weights[index // LANES, :height, :width, :depth, index % LANES] = taps
         self._beyond = self._outside @ weights.sum(axis=(1, 2))
-        self._spectra = aligned((self.groups, 2 * _BINS, len(self._outside) * LANES))
-        np.matmul(
-            _BASIS, weights.reshape(self.groups, SUPPORT**2, len(self._outside) * LANES), out=self._spectra
-        )
+        self._spectra = aligned((self.groups, 2 * _BINS, channels * LANES))
+        np.matmul(_BASIS, weights.reshape(self.groups, SUPPORT**2, channels * LANES), out=self._spectra)
 
-    def correlate(self, cells: Array, window: Window, groups: Array) -> Array:
-        """Responses ``[group, y − top, x − left, lane]``. Only the listed groups are written."""
-        responses = aligned((self.groups, window.height, window.width, LANES))
-        spectra = aligned((_BINS * (_BATCH * 2 * len(self._outside) + _PAIR),))
-        scratch = aligned((_TILE * _ROW + _BINS * (_BATCH + 1) * _PAIR,))
-        _correlate(
-            _whole_vectors(cells),
-            self._outside,
-            self._spectra,
-            self._beyond,
-            groups,
-            window.top,
-            window.left,
-            responses,
-            spectra,
-            scratch,
+    def correlate(
+        self, grids: Sequence[Array], margin: Array, wanted: Array
+    ) -> tuple[Array, Iterator[tuple[int, Array]]]:
+        """A layout, and each group with its responses, which last until the next is asked for.
+
+        A grid's table is indexed by the filter's top-left cell plus ``margin``, and reaches as far
+        beyond its other sides. It is written at least where ``wanted[grid, group]``.
+        """
+        sizes = np.array([grid.shape[:2] for grid in grids])
+        # Further out than a filter reaches, its response is constant and needs no tile.
+        lead = np.minimum(margin, SUPPORT - 1)
+        tiles = -(-(sizes + lead) // _VALID)
+        tiled = np.column_stack([np.broadcast_to(margin - lead, tiles.shape), tiles * _VALID])
+        layout, length = lay_out(
+            sizes + 2 * margin, np.maximum(sizes + 2 * margin, tiled[:, :2] + tiled[:, 2:])
         )
-        return responses
+        firsts = np.concatenate([[0], np.cumsum((tiles[:, 0] * tiles[:, 1] + 1) // 2)])
+        spectra = aligned((-(-firsts[-1] // _BLOCK), TILE * TILE * _PLANES * len(self._outside) * _BLOCK))
+        spectra[-1] = 0  # stale denormals in unused pairs would be slow
+        targets = np.empty((firsts[-1], 3), np.int64)
+        scratch = aligned((4 * _BLOCK, _SCRATCH))
+        for index, grid in enumerate(grids):
+            cells = _whole_vectors(grid)
+            _transform(
+                cells,
+                self._outside,
+                lead,
+                tiled[index],
+                layout[index],
+                firsts[index],
+                spectra,
+                targets,
+                scratch,
+            )
+
+        def groups() -> Iterator[tuple[int, Array]]:
+            chosen, responses = wanted.any(axis=0).nonzero()[0], aligned((2, length + 8, LANES))
+            for first in range(0, len(chosen), 2):
+                two = chosen[first : first + 2].copy()
+                _surround(self._beyond, two, wanted, layout, tiled, responses)
+                _correlate(
+                    spectra, firsts, targets, self._spectra, two, wanted, _FREQUENCIES, responses, scratch
+                )
+                yield from zip(two.tolist(), responses, strict=False)
+
+        return layout, groups()
 
 
 def _whole_vectors(cells: Array) -> Array:
     missing = -cells.shape[-1] % LANES
     return np.pad(cells, [(0, 0)] * (cells.ndim - 1) + [(0, missing)]) if missing else cells
-
-
-def _fourier(values: list[_Complex]) -> list[_Complex]:
-    """The discrete Fourier transform, by decimation in time."""
-    size = len(values)
-    if size == 1:
-        return values
-    sums, differences = [], []
-    for k, ((a, b), (c, d)) in enumerate(zip(_fourier(values[::2]), _fourier(values[1::2]), strict=True)):
-        if 4 * k == size:
-            c, d = d, -c
-        elif k:
-            turn = cmath.exp(-2j * cmath.pi * k / size)
-            c, d = c * turn.real - d * turn.imag, c * turn.imag + d * turn.real
-        sums.append((a + c, b + d))
-        differences.append((a - c, b - d))
-    return sums + differences
-
-
-def _transform_line(
-    source: Memory, step: Value | int, target: Memory, target_step: Value | int, inverse: bool
-) -> None:
-    # Swapping real and imaginary halves, before and after, inverts the transform.
-    real, imaginary = (LANES, 0) if inverse else (0, LANES)
-    values = [
-        ((source + step * k + real).load(), (source + step * k + imaginary).load()) for k in range(_TILE)
-    ]
-    for k, (a, b) in enumerate(_fourier(values)[: _VALID if inverse else _TILE]):
-        (target + target_step * k + real).store(a)
-        (target + target_step * k + imaginary).store(b)
 
 
 @routine
@@ -126,146 +132,209 @@ def _gather(
 ) -> None:
     """One row of a tile: columns ``start`` to ``stop`` lie in the grid."""
     beyond = outside.load()
-    with when(stop - start < _TILE):
-        for x in range(_TILE):
-            (tile_row + x * _PAIR).store(beyond)
+    with when(stop - start < TILE):
+        for x in range(TILE):
+            (tile_row + x * PAIR).store(beyond)
     for offset in loop(stop - start):
-        (tile_row + (start + offset) * _PAIR).store((cells + (start + offset) * channels).load())
+        (tile_row + (start + offset) * PAIR).store((cells + (start + offset) * channels).load())
 
 
 @routine
-def _forward(tile: Memory, spectra: Memory, pitch: Value) -> None:
-    for x in loop(_TILE):
-        _transform_line(tile + x * _PAIR, _ROW, tile + x * _PAIR, _ROW, False)
-    for y in loop(_TILE):
-        _transform_line(tile + y * _ROW, _PAIR, spectra + y * pitch * _TILE, pitch, False)
+def _forward(tile: Memory, spectra: Memory, plane: Value) -> None:
+    transform_columns(tile, TILE, inverse=False)
+    for y in loop(TILE):
+        for x, (a, b) in enumerate(line(tile + y * ROW, PAIR, inverse=False)):
+            target = spectra + (y * TILE + x) * (plane * _PLANES)
+            for index, value in enumerate((a, b, a + b)):
+                (target + plane * index).store(value)
 
 
-@routine
+@kernel
+def _transform(
+    cells: Array,
+    outside: Array,
+    lead: Array,
+    tiled: Array,
+    table: Array,
+    first: int,
+    spectra: Array,
+    targets: Array,
+    scratch: Array,
+) -> None:
+    """Fill ``spectra[block, frequency, plane, channel // LANES, pair, channel % LANES]`` from pair ``first`` on.
+
+    ``targets[pair]`` is where the responses of its two tiles go, and their pitch.
+    """
+    rows, columns, channels = cells.shape
+    across = tiled[3] // _VALID
+    tiles = across * (tiled[2] // _VALID)
+    for pair in range(first, first + (tiles + 1) // 2):
+        for channel in range(0, channels, LANES):
+            for half in range(2):
+                tile = min(2 * (pair - first) + half, tiles - 1)
+                y, x = tile // across * _VALID, tile % across * _VALID
+                targets[pair, half] = table[START] + (tiled[0] + y) * table[PITCH] + tiled[1] + x
+                y, x = y - lead[0], x - lead[1]
+                for row in range(TILE):
+                    stop = min(columns - x, TILE) if 0 <= y + row < rows else 0
+                    source = (cells, ((y + row) * columns + x) * channels + channel)
+                    target = (scratch, row * ROW + half * LANES)
+                    _gather(source, channels, max(-x, 0), stop, (outside, channel), target)
+            start = pair // _BLOCK * spectra.shape[1] + channel * _BLOCK + pair % _BLOCK * LANES
+            _forward(scratch, (spectra, start), channels * _BLOCK)
+        targets[pair, 2] = table[PITCH]
+
+
 def _multiply(
-    spectra: Memory, pitch: Value, filters: Memory, channels: Value, pairs: Value, products: Memory
+    blocks: list[Memory], groups: list[Memory], channels: Value, frequencies: Memory, products: Memory
 ) -> None:
-    """For each frequency, the complex product of tiles x channels with channels x lanes."""
-    for count in range(2, _BATCH + 1, 2):
-        with when((pairs + 1).equals(count) + pairs.equals(count)):
-            for frequency in loop(_BINS):
-                sums = [(Variable(constant(0)), Variable(constant(0))) for _ in range(count)]
-                weights = filters + frequency * channels * _PAIR
-                for first in loop(channels, LANES):
-                    for lane in loop(LANES):
-                        c = (weights + (first + lane) * LANES).load()
-                        d = (weights + (first + lane + channels) * LANES).load()
-                        inputs = spectra + frequency * pitch + first * (2 * _BATCH) + lane
-                        for pair, (real, imaginary) in enumerate(sums):
-                            a = (inputs + pair * _PAIR).broadcast()
-                            real.value += a * c
-                            imaginary.value += a * d
-                            b = (inputs + pair * _PAIR + LANES).broadcast()
-                            real.value -= b * d
-                            imaginary.value += b * c
-                for pair, (real, imaginary) in enumerate(sums):
-                    target = products + frequency * ((_BATCH + 1) * _PAIR) + pair * _PAIR
-                    target.store(real.value)
-                    (target + LANES).store(imaginary.value)
+    """At one bin, (a + ib)(c + id) summed over channels, as c(a + b) − b(c + d) and c(a + b) + a(d − c).
+
+    At the opposite frequency the filter is conjugated, which is the same as swapping the halves of both
+    the tile and the product. ``products`` are scratch tiles ``[block, group, pair]``.
+    """
+    plane = channels * _BLOCK
+    here, ahead = (
+        [(frequencies + (step + 2 * side)).integer() * (plane * _PLANES) for side in range(2)]
+        for step in (0, 4)
+    )
+    places = [(frequencies + (2 * side + 1)).integer() for side in range(2)]
+    rows = list(product(range(len(blocks)), range(2), range(_BLOCK)))
+    sums = {(row, group): Variable(constant(0)) for row in rows for group in range(len(groups))}
+
+    def accumulate(term: int) -> None:
+        read = [plane * (2, 1 - side, side)[term] for side in range(2)]
+        for first in loop(channels, LANES):
+            for block, side, offset in product(blocks, range(2), range(0, _BLOCK * LANES, _LINE)):
+                (block + (ahead[side] + read[side] + first * _BLOCK + offset)).prefetch()
+            for lane in range(LANES):
+                weights = []
+                for filters in groups:
+                    real = filters + (first + lane) * LANES
+                    if term and lane * LANES % _LINE == 0:
+                        (real + channels * (LANES * (1 + term))).prefetch()
+                    c, d = real.load(), (real + channels * LANES).load()
+                    weights.append((c, -(c + d), d - c)[term])
+                for block, side, pair in rows:
+                    start = blocks[block] + (here[side] + read[side] + first * _BLOCK)
+                    value = (start + (pair * LANES + lane)).broadcast()
+                    for group, weight in enumerate(weights):
+                        sums[(block, side, pair), group].value += value * weight
+
+    def halves(imaginary: int) -> Iterator[tuple[Variable, Memory]]:
+        for ((block, side, pair), group), total in sums.items():
+            tile = ((block * len(groups) + group) * _BLOCK + pair) * _SCRATCH
+            yield total, products + places[side] + (tile + (imaginary ^ side) * LANES)
+
+    accumulate(0)
+    shared = {total: total.value for total in sums.values()}
+    for imaginary in range(2):
+        accumulate(1 + imaginary)
+        for total, target in halves(imaginary):
+            target.store(total.value)
+            total.value = shared[total]
 
 
 @routine
-def _inverse(products: Memory, tile: Memory) -> None:
-    pitch = (_BATCH + 1) * _PAIR
-    for y in loop(_TILE):
-        _transform_line(products + y * (pitch * _TILE), pitch, tile + y * _ROW, _PAIR, True)
-    for x in loop(_VALID):
-        _transform_line(tile + x * _PAIR, _ROW, tile + x * _PAIR, _ROW, True)
+def _multiply_two_groups(
+    blocks: Memory,
+    count: Value,
+    first: Memory,
+    second: Memory,
+    channels: Value,
+    frequencies: Memory,
+    products: Memory,
+) -> None:
+    for index in loop(_BINS):
+        groups = [filters + index * channels * PAIR for filters in (first, second)]
+        for block in loop(count):
+            spectra = blocks + block * channels * (TILE * TILE * _PLANES * _BLOCK)
+            _multiply(
+                [spectra],
+                groups,
+                channels,
+                frequencies + index * 4,
+                products + block * (2 * _BLOCK * _SCRATCH),
+            )
 
 
 @routine
-def _copy(
-    source: Memory, step: Value, pitch: Value, rows: Value, columns: Value, target: Memory, width: Value
+def _multiply_one_group(
+    first: Memory, second: Memory, filters: Memory, channels: Value, frequencies: Memory, products: Memory
 ) -> None:
-    for y in loop(rows):
-        for x in loop(columns):
-            (target + (y * width + x) * LANES).store((source + y * pitch + x * step).load())
+    for index in loop(_BINS):
+        _multiply(
+            [first, second], [filters + index * channels * PAIR], channels, frequencies + index * 4, products
+        )
+
+
+@routine
+def _inverse(tile: Memory, first: Memory, second: Memory, pitch: Value) -> None:
+    transform_columns(tile, _VALID, inverse=True)
+    for y in loop(_VALID):
+        for x, halves in enumerate(line(tile + y * ROW, PAIR, inverse=True)[:_VALID]):
+            for target, value in zip((first, second), halves, strict=True):
+                (target + (y * pitch + x) * LANES).store(value)
 
 
 @kernel
 def _correlate(
-    cells: Array,
-    outside: Array,
-    filters: Array,
-    beyond: Array,
-    groups: Array,
-    top: int,
-    left: int,
-    responses: Array,
     spectra: Array,
+    firsts: Array,
+    targets: Array,
+    filters: Array,
+    groups: Array,
+    wanted: Array,
+    frequencies: Array,
+    responses: Array,
     scratch: Array,
 ) -> None:
-    rows, columns, channels = cells.shape
-    _, height, width, _ = responses.shape
-    # Positions in the window where a filter touches the grid; elsewhere its response is constant.
-    y0, x0 = min(max(1 - SUPPORT - top, 0), height), min(max(1 - SUPPORT - left, 0), width)
-    y1, x1 = max(min(rows - top, height), y0), max(min(columns - left, width), x0)
-    for group in groups:
-        for y, x, tall, wide in (
-            (0, 0, y0, width),
-            (y1, 0, height - y1, width),
-            (y0, 0, y1 - y0, x0),
-            (y0, x1, y1 - y0, width - x1),
-        ):
-            _copy(
-                (beyond, group * LANES),
-                0,
-                0,
-                tall,
-                wide,
-                (responses, ((group * height + y) * width + x) * LANES),
-                width,
-            )
+    start, stop = firsts[-1], 0
+    for grid in range(len(wanted)):
+        if wanted[grid, groups[0]] or wanted[grid, groups[-1]]:
+            start, stop = min(start, firsts[grid]), firsts[grid + 1]
+    channels, size, last = filters.shape[2] // LANES, spectra.shape[1], (stop - 1) // _BLOCK
+    one, other = (
+        (filters, groups[0] * _BINS * channels * PAIR),
+        (filters, groups[-1] * _BINS * channels * PAIR),
+    )
+    for block in range(start // _BLOCK, last + 1, 2):
+        count = min(last + 1 - block, 2)
+        if len(groups) == 2:
+            _multiply_two_groups((spectra, block * size), count, one, other, channels, frequencies, scratch)
+        else:
+            second = (spectra, (block + count - 1) * size)
+            _multiply_one_group((spectra, block * size), second, one, channels, frequencies, scratch)
+        for slot in range(len(groups)):
+            for pair in range(max(block * _BLOCK, start), min((block + 2) * _BLOCK, stop)):
+                tile = ((pair // _BLOCK - block) * len(groups) + slot) * _BLOCK + pair % _BLOCK
+                base = slot * responses.shape[1]
+                _inverse(
+                    (scratch, tile * _SCRATCH),
+                    (responses, (base + targets[pair, 0]) * LANES),
+                    (responses, (base + targets[pair, 1]) * LANES),
+                    targets[pair, 2],
+                )
 
-    across = (x1 - x0 + _VALID - 1) // _VALID
-    tiles = across * ((y1 - y0 + _VALID - 1) // _VALID)
-    pitch = _BATCH * 2 * channels + _PAIR
-    products = _TILE * _ROW
-    for first in range(0, tiles, 2 * _BATCH):
-        pairs = (min(2 * _BATCH, tiles - first) + 1) // 2
-        # Products come two pairs at a time, and must not meet stale, slow denormals.
-        for pair in range(pairs + pairs % 2):
-            for channel in range(0, channels, LANES):
-                for half in range(2):
-                    tile = min(first + 2 * pair + half, tiles - 1)
-                    y, x = top + y0 + tile // across * _VALID, left + x0 + tile % across * _VALID
-                    for row in range(_TILE):
-                        stop = min(columns - x, _TILE) if 0 <= y + row < rows else 0
-                        source = ((y + row) * columns + x) * channels + channel
-                        _gather(
-                            (cells, source),
-                            channels,
-                            max(-x, 0),
-                            stop,
-                            (outside, channel),
-                            (scratch, row * _ROW + half * LANES),
-                        )
-                _forward(scratch, (spectra, channel * 2 * _BATCH + pair * _PAIR), pitch)
-        for group in groups:
-            _multiply(
-                spectra,
-                pitch,
-                (filters, group * _BINS * channels * _PAIR),
-                channels,
-                pairs,
-                (scratch, products),
-            )
-            for pair in range(pairs):
-                _inverse((scratch, products + pair * _PAIR), scratch)
-                for tile in range(first + 2 * pair, min(first + 2 * pair + 2, tiles)):
-                    y, x = y0 + tile // across * _VALID, x0 + tile % across * _VALID
-                    target = ((group * height + y) * width + x) * LANES
-                    _copy(
-                        (scratch, tile % 2 * LANES),
-                        _PAIR,
-                        _ROW,
-                        min(_VALID, y1 - y),
-                        min(_VALID, x1 - x),
-                        (responses, target),
-                        width,
-                    )
+
+@routine
+def _fill(vector: Memory, target: Memory, count: Value) -> None:
+    value = vector.load()
+    for x in loop(count):
+        (target + x * LANES).store(value)
+
+
+@kernel
+def _surround(
+    beyond: Array, groups: Array, wanted: Array, layout: Array, tiled: Array, responses: Array
+) -> None:
+    """Write the responses that no tile covers."""
+    for slot in range(len(groups)):
+        vector = (beyond, groups[slot] * LANES)
+        for grid in range(len(layout)):
+            for y in range(layout[grid, HEIGHT] * wanted[grid, groups[slot]]):
+                row = slot * responses.shape[1] + layout[grid, START] + y * layout[grid, PITCH]
+                left = tiled[grid, 1]
+                right = left + tiled[grid, 3] * (0 <= y - tiled[grid, 0] < tiled[grid, 2])
+                _fill(vector, (responses, row * LANES), left)
+                _fill(vector, (responses, (row + right) * LANES), layout[grid, WIDTH] - right)

@@ -154,26 +154,31 @@ def _best_components(
 ) -> tuple[Array, Array]:
     """Each place where a class beats its floor, with that class's best component there."""
     count, height, width = scores.shape
-    above = 0
+    values, size = scores.reshape(-1), height * width
+    above = np.zeros(count, np.int64)
     for k in range(count):
-        floor, values = floors[labels[k]], scores[k].reshape(-1)
-        for index in range(len(values)):
-            above += values[index] > floor
-    positions, found = np.empty((above, 4), np.int64), np.empty(above)
+        # Rounding the floor down only makes room for more.
+        floor, total = np.float32(floors[labels[k]] - 1e-6 * abs(floors[labels[k]])), np.int32(0)
+        for index in range(size):
+            total = np.int32(total + (values[np.uint64(k * size + index)] > floor))
+        above[k] = total
+    room = 0
+    for k in range(count):
+        room += above[k]
+    positions, found = np.empty((room, 4), np.int64), np.empty(room)
     hits = first = 0
-    while above and first < count:
-        stop = first
+    while first < count:
+        stop, any_above = first, 0
         while stop < count and labels[stop] == labels[first]:
-            stop += 1
-        for y in range(height):
-            for x in range(width):
-                best, winner = floors[labels[first]], -1
-                for k in range(first, stop):
-                    if scores[k, y, x] > best:
-                        best, winner = scores[k, y, x], k
-                if winner >= 0:
-                    positions[hits, 0], positions[hits, 1], found[hits] = winner, level, best
-                    positions[hits, 2], positions[hits, 3] = y - margin[0], x - margin[1]
-                    hits += 1
+            stop, any_above = stop + 1, any_above | above[stop]
+        for index in range(size if any_above else 0):
+            best, winner = floors[labels[first]], -1
+            for k in range(first, stop):
+                if values[np.uint64(k * size + index)] > best:
+                    best, winner = values[np.uint64(k * size + index)], k
+            if winner >= 0:
+                positions[hits, 0], positions[hits, 1], found[hits] = winner, level, best
+                positions[hits, 2], positions[hits, 3] = index // width - margin[0], index % width - margin[1]
+                hits += 1
         first = stop
     return positions[:hits], found[:hits]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +12,15 @@ from hingebox.features.pyramid import Pyramid, PyramidSpec
 from hingebox.jit import kernel
 from hingebox.methods.star.component import Component
 from hingebox.search.distance_transform import DistanceTransform
-from hingebox.search.filter_bank import SUPPORT, FilterBank, Window
-from hingebox.simd import LANES
+from hingebox.search.filter_bank import HEIGHT, PITCH, START, SUPPORT, FilterBank, lay_out
+from hingebox.simd import LANES, Memory, Value, aligned, constant, lane_numbers, loop, routine, transpose
 
 COMPONENT, LEVEL, ROW, COLUMN = range(4)
 """The columns of a *position*; the row and column are those of the root's top-left cell."""
 
-_NOTHING = np.empty((0, 0, 0, LANES), np.float32)
+_NOTHING = np.empty((0, 0, 0), np.float32)
+_MOST_AT_ONCE = 512
+"""Vectors split into their lanes at a time; they fit the first-level cache."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,12 @@ class ScannedLevel:
     """``[component, row + margin y, column + margin x]``; −inf where the component may not lie."""
     cells: Array
     part_cells: Array
-    part_responses: Array
+    part_responses: Any
+    """What `Scanner.place` needs."""
+
+    def grids_only(self) -> "ScannedLevel":
+        """Without the large arrays that ψ does not need."""
+        return ScannedLevel(self.level, _NOTHING, self.cells, self.part_cells, None)
 
 
 class Scanner:
@@ -56,12 +64,15 @@ class Scanner:
             + spec.features.origin
             + self.margin
         )
+        owners = np.repeat(np.arange(len(counts)), counts)
+        spare = self.margin - np.array([c.part_overhang for c in components])
         self._transform = DistanceTransform(
-            np.concatenate([c.deformation for c in components]), self._rests % 2, displacement
+            np.concatenate([c.deformation for c in components]),
+            self._rests % 2,
+            displacement,
+            np.stack([spare, spare + self.part_sizes - 1], axis=2)[owners],
         )
-        self._part_terms = np.column_stack(
-            [np.repeat(np.arange(len(counts)), counts), np.arange(counts.sum()), self._rests // 2]
-        ).copy("C")
+        part_terms = np.column_stack([owners, np.arange(counts.sum()), self._rests // 2])
 
         filters = [part for c in components for part in c.parts]
         lanes: dict[bytes, int] = {}
@@ -73,9 +84,17 @@ class Scanner:
                 if lane == len(filters):
                     filters.append(piece)
                 terms.append((index, lane, *(self.margin + (y, x))))  # noqa: RUF005
-        self._root_terms = np.array(terms, np.int64).reshape(-1, 4)
         self._bank = FilterBank(filters, spec.features.outside)
-        self.groups = self._bank.groups
+        self.filter_count = len(filters)
+        self._root_terms, self._root_reads = self._by_group(np.array(terms, np.int64).reshape(-1, 4))
+        self._part_terms, self._part_reads = self._by_group(part_terms)
+
+    def _by_group(self, terms: Array) -> tuple[list[Array], Array]:
+        """Each group's terms ``(component, lane, dy, dx)``, and ``[component, group]``: whether there is one."""
+        groups = terms[:, 1] // LANES
+        reads = np.zeros((len(self.components), self._bank.groups), np.float32)
+        reads[terms[:, 0], groups] = 1
+        return [terms[groups == group].copy("C") for group in range(self._bank.groups)], reads
 
     def _position_limits(self, component: Component) -> list[Array]:
         """Per axis: the first position, the last less the grid's size, and twice the last less the part grid's."""
@@ -99,45 +118,36 @@ class Scanner:
         return pyramid.chains(range(first[wanted].min(), levels[wanted, 1].max() + 1))
 
     def scan(self, pyramid: Pyramid, chain: range, levels: Array) -> Iterator[ScannedLevel]:
-        steps = np.arange(chain.start, chain.start + (len(chain) + 1) * chain.step, chain.step)[:, None]
+        grids = [cells for _, cells in pyramid.grids(chain)]
+        steps = np.array(chain[: len(grids)], int)[:, None]
         active = (levels[:, 0] <= steps) & (steps <= levels[:, 1])
-        active[-1] = False
-        root_groups = self._groups(self._root_terms, active[:-1])
-        part_groups = self._groups(self._part_terms, active[1:])
-        margin_y, margin_x = self.margin.tolist()
-        part_cells, part_responses, best = np.empty((0, 0, 0), np.float32), _NOTHING, _NOTHING
-        for step, (level, cells) in enumerate(pyramid.grids(chain)):
-            window = Window(
-                -margin_y, -margin_x, cells.shape[0] + 2 * margin_y, cells.shape[1] + 2 * margin_x
-            )
-            responses = self._bank.correlate(
-                cells, window, (root_groups[step] | part_groups[step]).nonzero()[0]
-            )
-            if active[step].any():
-                scores = np.empty((len(self.components), window.height, window.width), np.float32)
-                sizes = np.array([cells.shape[:2], part_cells.shape[:2]])
-                biases = self._biases[int(level < self._fine_below)]
-                _add_up(
-                    responses,
-                    self._root_terms,
-                    best,
-                    self._part_terms,
-                    active[step],
-                    self._limits,
-                    sizes,
-                    biases,
-                    scores,
-                )
-                yield ScannedLevel(level, scores, cells, part_cells, part_responses)
-            part_cells, part_responses = cells, responses
-            if part_groups[step].any():
-                best = self._transform.best(responses, part_groups[step].nonzero()[0])
+        if not active.any():
+            return
+        sizes = np.array([cells.shape[:2] for cells in grids])
+        shapes = (sizes + 2 * self.margin) * active.any(axis=1, keepdims=True)
+        planes, length = lay_out(shapes, shapes * (len(self.components), 1))
+        scores, spans = aligned((length,)), np.zeros((*active.shape, 2, 2), np.int64)
+        biases = self._biases[(steps[:, 0] < self._fine_below).astype(int)]
+        _start(active, self._limits, sizes, self.margin, biases, planes, scores, spans)
 
-    def _groups(self, terms: Array, active: Array) -> Array:
-        """``[step, group]``: which of the bank's groups the active components read."""
-        reads = np.zeros((len(self.components), self.groups), bool)
-        reads[terms[:, 0], terms[:, 1] // LANES] = True
-        return active @ reads
+        # [group, grid]; parts lie on the grid before their root's.
+        for_roots = (active @ self._root_reads > 0).T.copy()
+        for_parts = np.zeros_like(for_roots)
+        for_parts[:, :-1] = (active[1:] @ self._part_reads > 0).T
+        layout, groups = self._bank.correlate(grids, self.margin, (for_roots | for_parts).T.copy())
+        halved, best, moves = self._transform.prepare(layout)
+        lanes = aligned((LANES * (_MOST_AT_ONCE + layout[:, PITCH].max() + 2 * LANES),))
+        for group, responses in groups:
+            if len(terms := self._root_terms[group]):
+                _add(responses, layout, for_roots[group], 0, terms, spans, self.margin, planes, scores, lanes)
+            if len(terms := self._part_terms[group]):
+                self._transform.apply(responses, layout, group, for_parts[group], halved, best, moves)
+                _add(best, halved, for_parts[group], 1, terms, spans, self.margin, planes, scores, lanes)
+        for step, (start, _, height, width) in enumerate(planes.tolist()):
+            if height:
+                own = scores[start : start + len(self.components) * height * width].reshape(-1, height, width)
+                below = grids[step - 1] if step else _NOTHING
+                yield ScannedLevel(chain[step], own, grids[step], below, (moves, halved[step - 1]))
 
     def place(self, scanned: ScannedLevel, positions: Array) -> Array:
         """``(n, P, 2)``: the top-left cell of each part in its grid; 0 past a component's own parts."""
@@ -146,7 +156,7 @@ class Scanner:
         if len(rows):
             parts = self._part_starts[positions[rows, COMPONENT]] + slots
             anchors = 2 * positions[rows, ROW:] + self._rests[parts]
-            placed[rows, slots] = self._transform.place(scanned.part_responses, parts, anchors) - self.margin
+            placed[rows, slots] = self._transform.place(*scanned.part_responses, parts, anchors) - self.margin
         return placed
 
 
@@ -159,43 +169,90 @@ def _pieces(root: Array) -> Iterator[tuple[int, int, Array]]:
                 yield top, left, piece
 
 
+@routine
+def _fill(target: Memory, count: Value, value: Memory, first: Value, stop: Value) -> None:
+    """``value`` from ``first`` to ``stop``, and −inf elsewhere, up to a vector past ``count``."""
+    for x in loop(count, LANES):
+        index = lane_numbers() + x.spread()
+        inside = value.broadcast().where(index < stop.spread(), -np.inf)
+        (target + x).store(constant(-np.inf).where(index < first.spread(), inside))
+
+
 @kernel
-def _add_up(
-    responses: Array,
-    root_terms: Array,
-    best: Array,
-    part_terms: Array,
+def _start(
     active: Array,
     limits: Array,
     sizes: Array,
+    margin: Array,
     biases: Array,
+    planes: Array,
     scores: Array,
+    spans: Array,
 ) -> None:
-    """Each term ``(component, lane, dy, dx)`` adds one shifted lane to one component's scores."""
-    count, height, width = scores.shape
-    margin_y, margin_x = (height - sizes[0, 0]) // 2, (width - sizes[0, 1]) // 2
-    spans = np.zeros((count, 2, 2), np.int64)
-    for k in range(count):
-        for axis in range(2 * active[k]):
-            last = min(sizes[0, axis] + limits[k, 1, axis], (sizes[1, axis] + limits[k, 2, axis]) // 2)
-            spans[k, axis, 0], spans[k, axis, 1] = limits[k, 0, axis], last + 1
-    for y in range(-margin_y, height - margin_y):
+    """Find ``spans[grid, component, axis, (first, stop)]``, the allowed positions, and give them their bias."""
+    grids, count = active.shape
+    for grid in range(grids):
+        height, width = planes[grid, HEIGHT], planes[grid, PITCH]
         for k in range(count):
-            line = scores[k, y + margin_y]
-            for x in range(width):
-                line[x] = -np.inf
-            if spans[k, 0, 0] <= y < spans[k, 0, 1]:
-                for x in range(spans[k, 1, 0] + margin_x, spans[k, 1, 1] + margin_x):
-                    line[np.uint64(x)] = biases[k]
-        for source, terms in ((responses, root_terms), (best, part_terms)):
-            values = source.reshape(-1)
-            _, rows, columns, _ = source.shape
+            for axis in range(2 * active[grid, k]):
+                below = sizes[grid - 1, axis] if grid else 0
+                last = min(sizes[grid, axis] + limits[k, 1, axis], (below + limits[k, 2, axis]) // 2)
+                spans[grid, k, axis, 0], spans[grid, k, axis, 1] = limits[k, 0, axis], last + 1
+            for y in range(height):
+                allowed = spans[grid, k, 0, 0] <= y - margin[0] < spans[grid, k, 0, 1]
+                first, stop = spans[grid, k, 1, 0] + margin[1], (spans[grid, k, 1, 1] + margin[1]) * allowed
+                row = planes[grid, START] + (k * height + y) * width
+                _fill((scores, row), width, (biases, grid * count + k), first, stop)
+
+
+@routine
+def _split_lanes(vectors: Memory, count: Value, lanes: Memory, pitch: Value) -> None:
+    for x in loop(count, 8):
+        for first in range(0, LANES, 8):
+            rows = [(vectors + ((x + offset) * LANES + first)).load(8) for offset in range(8)]
+            for lane, values in enumerate(transpose(rows), first):
+                (lanes + (pitch * lane + x)).store(values)
+
+
+@routine
+def _add_rows(source: Memory, step: Value, target: Memory, pitch: Value, rows: Value, count: Value) -> None:
+    for x in loop(count, LANES):
+        inside = lane_numbers() < (count - x).spread()
+        for y in loop(rows):
+            total = target + (y * pitch + x)
+            total.store(total.load() + (source + (y * step + x)).load().where(inside, 0))
+
+
+@kernel
+def _add(
+    source: Array,
+    layout: Array,
+    wanted: Array,
+    shift: int,
+    terms: Array,
+    spans: Array,
+    margin: Array,
+    planes: Array,
+    scores: Array,
+    lanes: Array,
+) -> None:
+    """Each term adds one lane of each wanted table, shifted, to a component's scores ``shift`` grids on."""
+    room = len(lanes) // LANES
+    for grid in range(len(layout) - shift):
+        pitch, own = layout[grid, PITCH], grid + shift
+        height, width, band = planes[own, HEIGHT], planes[own, PITCH], max(_MOST_AT_ONCE // pitch, 1)
+        for top in range(0, layout[grid, HEIGHT] * wanted[grid], band):
+            rows = min(band, layout[grid, HEIGHT] - top)
+            _split_lanes((source, (layout[grid, START] + top * pitch) * LANES), rows * pitch, lanes, room)
             for term in range(len(terms)):
-                k, lane, dy, dx = terms[term, 0], terms[term, 1], terms[term, 2], terms[term, 3]
-                if spans[k, 0, 0] <= y < spans[k, 0, 1]:
-                    first = spans[k, 1, 0]
-                    start = (((lane // LANES) * rows + y + dy) * columns + first + dx) * LANES + lane % LANES
-                    for x in range(spans[k, 1, 1] - first):
-                        scores[k, y + margin_y, np.uint64(first + margin_x + x)] += values[
-                            np.uint64(start + x * LANES)
-                        ]
+                k, lane, dy, dx = terms[term, 0], terms[term, 1] % LANES, terms[term, 2], terms[term, 3]
+                y, stop = max(spans[own, k, 0, 0], top - dy), min(spans[own, k, 0, 1], top + rows - dy)
+                x = spans[own, k, 1, 0]
+                _add_rows(
+                    (lanes, lane * room + (y + dy - top) * pitch + x + dx),
+                    pitch,
+                    (scores, planes[own, START] + (k * height + y + margin[0]) * width + x + margin[1]),
+                    width,
+                    stop - y,
+                    spans[own, k, 1, 1] - x,
+                )

@@ -9,7 +9,6 @@ import numpy as np
 
 from hingebox.boxes import Array, clip
 from hingebox.methods.star.scan import Scanner
-from hingebox.simd import LANES
 
 _BYTES_PER_PIECE = 256 << 20
 _LEAST_CELLS = 150_000
@@ -38,7 +37,7 @@ def holds_centre(core: Array, xyxy: Array) -> Array:
 def pieces(scanner: Scanner, width: int, height: int, levels: Array, turned: bool) -> Iterator[Piece]:
     """One piece for an ordinary image. Otherwise octaves are tiled, finest first, until the rest fits."""
     spec, whole = scanner.spec, np.array([0, 0, width, height])
-    bytes_per_cell = 100 + 8 * spec.features.channels + 6 * LANES * scanner.groups
+    bytes_per_cell = 100 + 8 * spec.features.channels + 48 * math.ceil(scanner.filter_count / 8)
     most_cells = max(_BYTES_PER_PIECE // bytes_per_cell, _LEAST_CELLS)
     while (wanted := levels[:, 0] <= levels[:, 1]).any():
         first = levels[wanted, 0].min()
