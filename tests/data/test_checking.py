@@ -30,7 +30,9 @@ def test_each_problem_is_found_once():
     ]
     lines = short_report(data)
     assert lines[0] == "2 images, 7 boxes: cat 6, Cat 1"
-    assert "EXIF" in lines[6]
+    assert "EXIF" in find_problems(data)[5].detail
+    # Training itself names the boxes that it sets aside.
+    assert [line.split()[0] for line in lines[1:]] == ["boxes", "objects", "duplicate", "class"]
 
 
 @given(st.integers(0, 999), st.integers(1, 400))

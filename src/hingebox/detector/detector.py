@@ -14,6 +14,7 @@ from hingebox.data.images import read_image
 from hingebox.detector.calibration import Calibration
 from hingebox.detector.model_file import write
 from hingebox.errors import HingeboxError
+from hingebox.evaluation.reliability import UNCALIBRATED
 from hingebox.methods.model import Model, SizeRange
 from hingebox.parallel import Threads
 from hingebox.search.suppression import Suppression
@@ -104,10 +105,7 @@ class Detector:
             if not isinstance(min_confidence, Real) or not 0 <= float(min_confidence) <= 1:
                 raise HingeboxError(f"the least confidence must lie between 0 and 1, not {min_confidence!r}")
             if self.calibration is None:
-                raise HingeboxError(
-                    "this model gives no confidences, which need held-out images in training; "
-                    "select by threshold, or train it again with validation"
-                )
+                raise HingeboxError(UNCALIBRATED)
             return np.maximum(lowest, self.calibration.scores_short_of(min_confidence))
         if threshold is None:
             return lowest if all else self._per_class(self.thresholds)

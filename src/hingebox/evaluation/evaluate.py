@@ -1,18 +1,21 @@
 """How good a detector is on a labelled set."""
 
+import os
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, fields
 from functools import partial
+from numbers import Real
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from hingebox.boxes import Boxes
+from hingebox.boxes import Array, Boxes
+from hingebox.cluster import reachable, working_on
 from hingebox.data.dataset import Dataset
 from hingebox.data.problems import some_of
 from hingebox.errors import HingeboxError, HingeboxWarning
-from hingebox.evaluation.matching import Matcher
+from hingebox.evaluation.matching import TRUE, Matcher, Matches
 from hingebox.evaluation.precision import (
     COCO_OVERLAPS,
     COCO_RECALLS,
@@ -20,7 +23,8 @@ from hingebox.evaluation.precision import (
     average_precision,
     counts_at,
 )
-from hingebox.parallel import Executor, Threads
+from hingebox.evaluation.reliability import UNCALIBRATED, calibration_error
+from hingebox.parallel import Executor
 from hingebox.progress import Progress
 
 
@@ -48,6 +52,9 @@ class Figures:
     objects: int
     true_positives: int
     false_positives: int
+    count_error: float  # the mean distance of an image's count of detections from its count of objects
+    count_bias: float  # the same with its sign: above 0, the detector counts too many
+    calibration_error: float  # overall, it is that of all classes' detections together
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,6 +65,8 @@ class Evaluation(Figures):
     thresholds: dict[str, float]
     images: int
     unreadable: list[str]  # a message for each image that was left out
+    data: Dataset = field(compare=False)  # the images that were read
+    detections: list[Boxes] = field(compare=False)  # in each of them, down to the floors
 
     def __repr__(self) -> str:
         shown = ("ap50", "coco_ap", "precision", "recall")
@@ -65,7 +74,19 @@ class Evaluation(Figures):
 
     def as_dict(self) -> dict[str, Any]:
         """Plain values for JSON, with None for what is undefined."""
-        return _finite(asdict(self))
+        values = {each.name: getattr(self, each.name) for each in fields(self) if each.compare}
+        return finite(values | {"classes": {name: asdict(each) for name, each in self.classes.items()}})
+
+    def save_report(self, path: str | os.PathLike[str], title: str = "Evaluation") -> None:
+        """Write one HTML page with curves, a threshold slider, confusions and galleries of mistakes."""
+        from hingebox.report.page import save_report
+
+        save_report(self, path, title)
+
+    def _repr_html_(self) -> str:
+        from hingebox.report.tables import as_html, evaluation_rows
+
+        return as_html(evaluation_rows(self))
 
 
 def evaluate(
@@ -74,29 +95,34 @@ def evaluate(
     threads: int | None = None,
     *,
     threshold: float | None = None,
+    min_confidence: float | None = None,
     max_detections: int | None = None,
+    fast: bool = False,
     progress: Progress | None = None,
-    executor: Executor | None = None,
+    executor: Any = None,
 ) -> Evaluation:
     """Score a detector, or ready detections with one ``Boxes`` for each image.
 
-    ``threshold`` replaces the detector's own for precision and recall. ``max_detections`` is COCO's
-    ``maxDets`` and bears on ``coco_ap`` alone; by default nothing is capped. ``executor``, such as a
-    ``hingebox.cluster.Cluster``, takes the place of threads.
+    ``threshold`` or ``min_confidence`` replaces the detector's own thresholds for precision, recall and counts.
+    ``max_detections`` is COCO's ``maxDets`` and bears on ``coco_ap`` alone; by default nothing is capped.
+    ``fast`` is passed to the detector. ``executor`` is a Dask client or scheduler's address to use instead of threads.
     """
     if not isinstance(dataset, Dataset) or not len(dataset):
         raise HingeboxError("evaluate needs a Dataset with images in it, such as read_dataset returns")
-    truth, unreadable = dataset.boxes, []
+    _check_cut(detector, threshold, min_confidence)
+    unreadable = []
     if isinstance(detector, Detects):
         thresholds = {name: float(detector.thresholds[name]) for name in detector.classes}
         _compare_classes(list(thresholds), dataset)
-        results = _detect_all(detector, dataset, executor or Threads(threads), progress or Progress())
+        with working_on(executor, threads) as workers:
+            results = _detect_all(detector, dataset, fast, workers, progress or Progress())
         unreadable = [result for result in results if isinstance(result, str)]
         if len(unreadable) == len(dataset):
             raise HingeboxError(f"none of the {len(dataset)} images could be read: {unreadable[0]}")
         for message in unreadable:
             warnings.warn(f"{message} (left out of the figures)", HingeboxWarning, stacklevel=2)
-        truth = [boxes for boxes, result in zip(truth, results, strict=True) if isinstance(result, Boxes)]
+        dataset = dataset[[isinstance(result, Boxes) for result in results]]
+        dataset = dataset.with_intensity(getattr(detector, "intensity", None))
         found = [result for result in results if isinstance(result, Boxes)]
     else:
         if not isinstance(detector, Sequence) or not all(isinstance(boxes, Boxes) for boxes in detector):
@@ -108,15 +134,51 @@ def evaluate(
         thresholds = dict.fromkeys([*dataset.classes, *strays], -np.inf)
     if threshold is not None:
         thresholds = dict.fromkeys(thresholds, threshold)
-    matcher = Matcher(found, truth)
-    classes = {name: _measure(matcher, name, least, max_detections) for name, least in thresholds.items()}
+    matcher = Matcher(found, dataset.boxes)
+    matches = {name: matcher.voc(name) for name in thresholds}
+    if min_confidence is not None:
+        thresholds = {name: _threshold_for(min_confidence, matcher, matches[name]) for name in matches}
+    classes = {
+        name: _measure(matcher, name, matches[name], thresholds[name], max_detections) for name in matches
+    }
+    pooled = calibration_error(*verdicts(matcher, matches, thresholds))
     return Evaluation(
-        **_overall(list(classes.values())),
+        **_overall(list(classes.values())) | {"calibration_error": pooled},
         classes=classes,
         thresholds=thresholds,
-        images=len(truth),
+        images=len(dataset),
         unreadable=unreadable,
+        data=dataset,
+        detections=found,
     )
+
+
+def verdicts(matcher: Matcher, matches: Mapping[str, Matches], thresholds: Mapping[str, float]) -> Array:
+    """Two rows: the confidence of each detection that is counted, and whether it is right."""
+    columns = [
+        np.array([matcher.confidences(each), each.outcome == TRUE])[:, each.counted(thresholds[name])]
+        for name, each in matches.items()
+    ]
+    return np.hstack([np.empty((2, 0)), *columns])
+
+
+def _check_cut(detector: object, threshold: float | None, min_confidence: float | None) -> None:
+    if threshold is not None and not (isinstance(threshold, Real) and not np.isnan(threshold)):
+        raise HingeboxError(f"the threshold must be one number, not {threshold!r}")
+    if min_confidence is None:
+        return
+    if threshold is not None or not (isinstance(min_confidence, Real) and 0 <= float(min_confidence) <= 1):
+        raise HingeboxError("min_confidence must lie between 0 and 1, and be given without a threshold")
+    if getattr(detector, "calibration", True) is None:
+        raise HingeboxError(UNCALIBRATED)
+
+
+def _threshold_for(min_confidence: float, matcher: Matcher, matches: Matches) -> float:
+    """The best score that falls short; within a class, confidence rises with the score."""
+    confidences = matcher.confidences(matches)
+    if np.isnan(confidences).any():
+        raise HingeboxError("these detections have no confidences; select them by threshold")
+    return float(matches.score[confidences < min_confidence].max(initial=-np.inf))
 
 
 def _compare_classes(known: list[str], dataset: Dataset) -> None:
@@ -131,29 +193,33 @@ def _compare_classes(known: list[str], dataset: Dataset) -> None:
         warnings.warn(message, HingeboxWarning, stacklevel=3)
 
 
-def _detect(detector: Detects, image: Any) -> Boxes | str:
+def _detect(detector: Detects, options: Mapping[str, Any], image: Any) -> Boxes | str:
     try:
-        found = detector.detect(image, all=True, threads=1)
+        found = detector.detect(image, all=True, threads=1, **options)
     except HingeboxError as error:
         return str(error)
     return found.replace(parts=None, extras=None)  # part boxes would be most of the memory
 
 
 def _detect_all(
-    detector: Detects, dataset: Dataset, executor: Executor, progress: Progress
+    detector: Detects, dataset: Dataset, fast: bool, executor: Executor, progress: Progress
 ) -> list[Boxes | str]:
     progress.expect(len(dataset))
     results = []
-    for result in executor.map(partial(_detect, detector), dataset.images):
+    work = partial(_detect, detector, {"fast": True} if fast else {})
+    for result in executor.map(work, reachable(executor, dataset.images)):
         results.append(result)
         progress.advance("detecting")
     return results
 
 
-def _measure(matcher: Matcher, label: str, threshold: float, max_detections: int | None) -> Figures:
-    matches = matcher.voc(label)
+def _measure(
+    matcher: Matcher, label: str, matches: Matches, threshold: float, max_detections: int | None
+) -> Figures:
     coco = matcher.coco(label, COCO_OVERLAPS, max_detections)
     true, false = counts_at(matches, threshold)
+    objects = matcher.objects_by_image(label)
+    surplus = np.bincount(matches.image[matches.counted(threshold)], minlength=len(objects)) - objects
     return Figures(
         ap50=average_precision(matches),
         ap50_11point=average_precision(matches, VOC2007_RECALLS),
@@ -164,6 +230,9 @@ def _measure(matcher: Matcher, label: str, threshold: float, max_detections: int
         objects=matches.objects,
         true_positives=true,
         false_positives=false,
+        count_error=float(abs(surplus).mean()),
+        count_bias=float(surplus.mean()),
+        calibration_error=calibration_error(*verdicts(matcher, {label: matches}, {label: threshold})),
     )
 
 
@@ -178,7 +247,8 @@ def _overall(classes: list[Figures]) -> dict[str, Any]:
     }
 
 
-def _finite(value: Any) -> Any:
+def finite(value: Any) -> Any:
+    """For JSON: None in place of each float that is not finite."""
     if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
+        return {key: finite(item) for key, item in value.items()}
     return None if isinstance(value, float) and not np.isfinite(value) else value

@@ -23,6 +23,10 @@ class Matches:
     row: Array  # its row in that image's Boxes
     objects: int  # labelled objects, without the difficult ones
 
+    def counted(self, threshold: float) -> Array:
+        """Which detections are true or false, and score above ``threshold``. Unscored ones all do."""
+        return ~(self.score <= threshold) & (self.outcome != IGNORED)
+
 
 class _Table:
     """The boxes of all images as flat columns, with the rows of each class."""
@@ -31,9 +35,11 @@ class _Table:
         counts = np.array([len(group) for group in groups], int)
         groups = [group for group in groups if len(group)] or [Boxes()]
         self.image = np.repeat(np.arange(len(counts)), counts)
-        self.row = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+        self.starts = counts.cumsum() - counts
+        self.row = np.arange(counts.sum()) - self.starts[self.image]
         self.xyxy = np.concatenate([group.xyxy for group in groups])
         self.score = np.concatenate([group.score for group in groups])
+        self.confidence = np.concatenate([group.confidence for group in groups])
         label = np.concatenate([group.label for group in groups])
         order = np.argsort(label, kind="stable")
         names, starts = np.unique(label[order], return_index=True)
@@ -59,6 +65,14 @@ class Matcher:
     def coco(self, label: str, overlaps: Array, max_detections: int | None = None) -> list[Matches]:
         """A detection takes the best object still free. One result for each overlap."""
         return self._match(label, overlaps, True, max_detections)
+
+    def confidences(self, matches: Matches) -> Array:
+        return self._found.confidence[self._found.starts[matches.image] + matches.row]
+
+    def objects_by_image(self, label: str) -> Array:
+        """How many objects of the class each image has, without the difficult ones."""
+        rows = self._truth.rows(label)
+        return np.bincount(self._truth.image[rows[self._kind[rows] == _PLAIN]], minlength=self._images)
 
     def _match(self, label: str, overlaps: Array, free_only: bool, most: int | None) -> list[Matches]:
         found, truth = self._found, self._truth

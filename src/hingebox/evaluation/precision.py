@@ -34,7 +34,7 @@ def average_precision(matches: Matches, recalls: Array | None = None) -> float:
 
 
 def counts_at(matches: Matches, threshold: float) -> tuple[int, int]:
-    """How many true and false detections score above ``threshold``. Unscored ones all do."""
-    outcome = matches.outcome[~(matches.score <= threshold) & (matches.outcome != IGNORED)]
+    """How many true and false detections score above ``threshold``."""
+    outcome = matches.outcome[matches.counted(threshold)]
     true = int((outcome == TRUE).sum())
     return true, len(outcome) - true

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, log_expit
+from scipy.special import expit
 
 from hingebox.boxes import Array
 from hingebox.detector.calibration import Calibration
@@ -22,6 +22,7 @@ _LEAST_SLOPE = 0.05
 """Keeps confidences in the order of the scores."""
 _USUAL_SLOPE = 6.0
 """Log-odds for each unit of score; an SVM's margins give scores one scale."""
+_Spreads = tuple[float, float, float]
 _SPREAD_OF_ALL = (10.0, 6.0, 2.0)
 _SPREAD_OF_A_CLASS = (1.0, 1.5, 1.0)
 """Standard deviations of the prior: on the line's height, its slope, and each change of slope."""
@@ -40,12 +41,15 @@ def fit_calibration(matches: Mapping[str, Matches], classes: Sequence[str]) -> C
     knots = np.linspace(scores.min() - 0.1, scores.max() + 0.3, _KNOTS)
     centre = float(np.quantile(scores[right], 0.25))
     usual = np.append(0, np.full(_KNOTS - 1, _USUAL_SLOPE))
-    shared = _fit(_ramps(scores, knots, centre), right, usual, _SPREAD_OF_ALL)
+    # Platt's targets: sixteen right detections and no wrong one do not show certainty.
+    targets = np.array([1 / ((~right).sum() + 2), 1 - 1 / (right.sum() + 2)])
+
+    def fit(scores: Array, right: Array, prior: Array, spreads: _Spreads) -> Array:
+        return _fit(_ramps(scores, knots, centre), targets[right.astype(int)], prior, spreads)
+
+    shared = fit(scores, right, usual, _SPREAD_OF_ALL)
     lines = [
-        _fit(_ramps(samples[name][0], knots, centre), samples[name][1], shared, _SPREAD_OF_A_CLASS)
-        if name in samples
-        else shared
-        for name in classes
+        fit(*samples[name], shared, _SPREAD_OF_A_CLASS) if name in samples else shared for name in classes
     ]
     points = np.linspace(knots[0], knots[-1], _POINTS)
     confidences = expit(np.array(lines) @ _ramps(points, knots, centre).T)
@@ -58,7 +62,7 @@ def _ramps(scores: Array, knots: Array, centre: float) -> Array:
     return np.column_stack([np.ones(len(scores)), pieces])
 
 
-def _fit(ramps: Array, right: Array, prior: Array, spreads: tuple[float, float, float]) -> Array:
+def _fit(ramps: Array, targets: Array, prior: Array, spreads: _Spreads) -> Array:
     """The most probable line."""
     slopes = np.eye(len(prior))[1:]
     height, slope, bend = spreads
@@ -68,8 +72,8 @@ def _fit(ramps: Array, right: Array, prior: Array, spreads: tuple[float, float, 
 
     def cost(line: Array) -> tuple[float, Array]:
         odds, away = ramps @ line, whitening @ (line - prior)
-        loss = away @ away / 2 - log_expit(np.where(right, odds, -odds)).sum()
-        return loss, away @ whitening + (expit(odds) - right) @ ramps
+        loss = away @ away / 2 + (np.logaddexp(0, odds) - targets * odds).sum()
+        return loss, away @ whitening + (expit(odds) - targets) @ ramps
 
     bounds = [(None, None)] + [(_LEAST_SLOPE, None)] * len(slopes)
     return minimize(cost, prior, jac=True, method="L-BFGS-B", bounds=bounds).x
