@@ -9,6 +9,7 @@ _EXPORTS = {
     "HingeboxError": ".errors",
     "HingeboxWarning": ".errors",
     "evaluate": ".evaluation.evaluate",
+    "export_onnx": ".export.exporting",
     "load": ".detector.loading",
     "read_dataset": ".data.reading",
     "train": ".training.train",

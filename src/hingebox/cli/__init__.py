@@ -18,6 +18,7 @@ _COMMANDS = {
     "detect": "Find objects in images.",
     "eval": "Measure a detector on labelled images.",
     "convert": "Write labels in another format.",
+    "export": "Write a detector as one ONNX file.",
 }
 
 
