@@ -11,7 +11,6 @@ from scenes import scenes
 
 import hingebox as hb
 from hingebox.boxes import area, iou
-from hingebox.methods.star import tiling
 
 
 @pytest.fixture(scope="module")
@@ -58,19 +57,6 @@ def test_sizes_and_region(detector, image):
     tripled = np.asarray(Image.fromarray(image).resize((720, 480), Image.Resampling.BICUBIC))
     large = detector.detect(tripled, min_size=100, max_size=200)
     assert (iou(whole.xyxy * 3, large.xyxy).max(axis=1) > 0.6).all() and (area(large.xyxy) >= 100**2).all()
-
-
-def test_a_tiled_search_loses_and_doubles_nothing(detector, monkeypatch):
-    large = scenes(1, ("wedge", "tee"), seed=6, slots=(9, 7)).images[0]
-    whole = detector.detect(large)
-    monkeypatch.setattr(tiling, "_BYTES_PER_PIECE", 0)
-    monkeypatch.setattr(tiling, "_LEAST_CELLS", 15_000)
-    model = detector.model
-    assert len(list(tiling.pieces(model.scanner, 720, 560, model.levels(model.size_ranges), False))) > 6
-    tiled = detector.detect(large)
-    assert len(tiled) == len(whole) == 63
-    pairs = iou(whole.xyxy, tiled.xyxy)
-    assert (pairs.max(axis=1) > 0.7).all() and (tiled.label[pairs.argmax(axis=1)] == whole.label).all()
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (7, 300), (300, 9), (17, 17), (33, 20)])

@@ -30,6 +30,7 @@ def test_close_runners_up_pull_the_box():
     boxes = np.array([[0, 0, 10, 10], [2, 0, 12, 10], [0, 2, 10, 12], [40, 0, 50, 10]], float)
     rule = Suppression(np.full((1, 1), 0.3), np.ones((1, 1)), voting=0.5)
     # The best is 2 above the background, so votes reach 1 below it: the weights are 1, 0.5 and 0.
-    kept, merged = rule.merge(boxes, np.zeros(4, int), np.array([0.9, 0.4, -0.2, -0.3]))
+    classes = np.zeros(4, int)
+    kept, merged = rule.merge(boxes, classes, np.array([0.9, 0.4, -0.2, -0.3]), rule.removers(boxes, classes))
     assert kept.tolist() == [0, 3]
     np.testing.assert_allclose(merged, [[2 / 3, 0, 10 + 2 / 3, 10], [40, 0, 50, 10]])

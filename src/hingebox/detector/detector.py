@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from hingebox.boxes import Array, Boxes, area
 from hingebox.data.images import read_image
 from hingebox.detector.calibration import Calibration
 from hingebox.detector.model_file import write
+from hingebox.detector.sweep import suppress_sweep, sweep
 from hingebox.errors import HingeboxError
 from hingebox.evaluation.reliability import UNCALIBRATED
 from hingebox.methods.model import Model, SizeRange
@@ -74,11 +76,10 @@ class Detector:
         sizes = self._sizes(min_size, max_size)
         whole = read_image(image, self.intensity, page)
         pixels, corner = _crop(whole, region)
-        candidates = self.model.search(pixels, self._search_floors(cuts), sizes, Threads(threads))
+        pieces = sweep(self.model, pixels, self._search_floors(cuts), sizes, Threads(threads))
         if min_size is not None or max_size is not None:
-            size = np.sqrt(area(candidates.xyxy))
-            candidates = candidates[((min_size or 0) <= size) & (size <= (max_size or math.inf))]
-        found = suppress(candidates, self.classes, self.suppression)
+            pieces = ((_of_size(each, min_size or 0, max_size or math.inf), row) for each, row in pieces)
+        found = suppress_sweep(pieces, partial(class_indices, classes=self.classes), self.suppression)
         found = self._above(cuts, found).shifted(*corner)
         if self.context:
             found = self.context.rescored(found, self.classes, whole.shape[1], whole.shape[0])
@@ -142,11 +143,12 @@ def class_indices(boxes: Boxes, classes: Sequence[str]) -> Array:
 
 def suppress(candidates: Boxes, classes: Sequence[str], rule: Suppression) -> Boxes:
     """The candidates that no better one removes, best first."""
-    order = np.argsort(-candidates.score, kind="stable")
-    kept, xyxy = rule.merge(
-        candidates.xyxy[order], class_indices(candidates, classes)[order], candidates.score[order]
-    )
-    return candidates[order[kept]].replace(xyxy=xyxy)
+    return suppress_sweep([(candidates, math.inf)], partial(class_indices, classes=classes), rule)
+
+
+def _of_size(boxes: Boxes, least: float, greatest: float) -> Boxes:
+    size = np.sqrt(area(boxes.xyxy))
+    return boxes[(least <= size) & (size <= greatest)]
 
 
 def _crop(pixels: Array, region: Sequence[float] | None) -> tuple[Array, Array]:

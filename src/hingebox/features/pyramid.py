@@ -35,15 +35,15 @@ class Pyramid:
     """The levels of one image. ``halvings`` shrinks it first, when no level needs its full detail."""
 
     def __init__(self, pixels: Array, spec: PyramidSpec, halvings: int = 0) -> None:
+        self._measure(pixels.shape, spec, halvings)
+        self._source = resize(pixels, *self._shape(0.5**halvings)) if self._halvings else pixels
+
+    def _measure(self, shape: tuple[int, ...], spec: PyramidSpec, halvings: int) -> None:
         self.spec = spec
-        self.height, self.width = pixels.shape[:2]
-        self._source = pixels
-        self._halvings = 0
+        self.height, self.width = shape[:2]
         shorter = min(self.height, self.width)
         self.last_level = math.floor(spec.level_of(max(shorter, 1) / spec.fewest_cells) + 1e-9)
-        if halvings and shorter >> halvings >= 2 * SMALLEST_PICTURE:
-            self._halvings = halvings
-            self._source = resize(pixels, *self._shape(0.5**halvings))
+        self._halvings = halvings if shorter >> halvings >= 2 * SMALLEST_PICTURE else 0
 
     def _shape(self, scale: float) -> tuple[int, int]:
         return scaled_side(self.height, scale), scaled_side(self.width, scale)
@@ -77,16 +77,21 @@ class Pyramid:
         return round(math.log2(self.spec.finest_cell / CELL))
 
     def _pictures(self, phase: int, octaves: range) -> Iterator[tuple[int, Array]]:
-        scale = 0.5 ** (phase / self.spec.levels_per_octave + self._halvings)
         picture = self._source
+        for octave, shape in self._shapes(phase, octaves):
+            picture = resize(picture if octave > 0 else self._source, *shape)
+            yield octave, picture
+
+    def _shapes(self, phase: int, octaves: range) -> Iterator[tuple[int, tuple[int, int]]]:
+        """Each picture's octave and shape. Up to octave 0 it comes from the source, and then from the last."""
+        scale = 0.5 ** (phase / self.spec.levels_per_octave + self._halvings)
         for octave in range(
             min(octaves.start - self._shrinks, 0), max(octaves.stop, min(octaves.stop - self._shrinks, 1))
         ):
             if octave <= 0:
-                picture, shape = self._source, self._shape(scale * 0.5**octave)
+                shape = self._shape(scale * 0.5**octave)
             else:
-                shape = (scaled_side(picture.shape[1], 0.5), scaled_side(picture.shape[2], 0.5))
+                shape = (scaled_side(shape[0], 0.5), scaled_side(shape[1], 0.5))
             if min(shape) < SMALLEST_PICTURE:
                 return
-            picture = resize(picture, *shape)
-            yield octave, picture
+            yield octave, shape

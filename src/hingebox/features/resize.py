@@ -3,6 +3,8 @@
 A *picture* is a float32 array of three planes, ``(3, height, width)``.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hingebox.boxes import Array
@@ -17,37 +19,49 @@ def scaled_side(side: int, scale: float) -> int:
     return int(side * scale + 0.5)
 
 
-def resize(source: Array, height: int, width: int) -> Array:
+class Placing(NamedTuple):
+    """Where a source and its result lie in a larger resize, each as (y, x). Beyond the source is black."""
+
+    old_shape: Array
+    new_shape: Array
+    old_corner: Array
+    new_corner: Array
+
+
+def resize(source: Array, height: int, width: int, placing: Placing | None = None) -> Array:
     """The picture of that size, from a picture or from ``(height, width, 3)`` pixels."""
     planar = source.shape[0] == 3
-    if min(height, width, *(source.shape[1:] if planar else source.shape[:2])) < SMALLEST_SIDE:
+    shape = source.shape[1:] if planar else source.shape[:2]
+    if min(height, width, *shape) < SMALLEST_SIDE:
         raise ValueError(f"cannot resize {source.shape} to {height}x{width}")
     # One layout and one writability keep the number of compiled variants at two.
     source = np.ascontiguousarray(source, np.uint8 if source.dtype == np.uint8 else np.float32).view()
     source.flags.writeable = False
     picture = np.empty((3, height, width), np.float32)
-    _resize(source if planar else source.reshape(1, len(source), -1), picture)
+    places = np.array(placing or (shape, (height, width), (0, 0), (0, 0)), np.int64)
+    _resize(source if planar else source.reshape(1, len(source), -1), places, picture)
     return picture
 
 
 @inline
-def _taps(size: int, new_size: int) -> tuple[Array, Array]:
+def _taps(size: int, new_size: int, places: Array, axis: int) -> tuple[Array, Array]:
     """For blocks of eight new samples, the first old one that each reads and the weights from there.
 
     The last block overlaps the one before it.
     """
-    ratio = size / new_size
-    count = size // new_size if size % new_size == 0 else min(max(int(ratio) + 2 * (ratio > 1), 2), size)
+    whole, new_whole, corner, new_corner = places[0, axis], places[1, axis], places[2, axis], places[3, axis]
+    ratio = whole / new_whole
+    count = min(whole // new_whole if whole % new_whole == 0 else max(int(ratio) + 2 * (ratio > 1), 2), size)
     blocks, length = (new_size + 7) // 8, max(ratio, 1.0)
     first = np.empty((blocks, 8), np.int64)
     weights = np.empty((blocks, count, 8), np.float32)
     for block in range(blocks):
         for lane in range(8):
-            sample = min(block * 8, new_size - 8) + lane
-            start = sample * ratio if ratio >= 1 else min(max((sample + 0.5) * ratio - 0.5, 0.0), size - 1.0)
-            first[block, lane] = min(int(start), size - count)
+            sample = min(block * 8, new_size - 8) + lane + new_corner
+            start = sample * ratio if ratio >= 1 else min(max((sample + 0.5) * ratio - 0.5, 0.0), whole - 1.0)
+            first[block, lane] = max(min(int(start) - corner, size - count), 0)
             for tap in range(count):
-                old = first[block, lane] + tap
+                old = corner + first[block, lane] + tap
                 covered = min(old + 1.0, start + length) - max(float(old), start)
                 weights[block, tap, lane] = (
                     covered / length if covered > (1e-3 if ratio > 1 else 0.0) else 0.0
@@ -81,13 +95,13 @@ def _eight_rows(
 
 
 @kernel
-def _resize(source: Array, picture: Array) -> None:
+def _resize(source: Array, places: Array, picture: Array) -> None:
     """``source`` is three planes, or one of interleaved colours. Resampling and transposing twice is a resize."""
     planes, rows, line = source.shape
     _, height, width = picture.shape
     colours = 3 // planes
-    tops, down = _taps(rows, height)
-    lefts, across = _taps(line // colours, width)
+    tops, down = _taps(rows, height, places, 0)
+    lefts, across = _taps(line // colours, width, places, 1)
     row_taps, column_taps = down.shape[1], across.shape[1]
     strip = np.empty(line * 8, np.float32)
     for plane in range(planes):

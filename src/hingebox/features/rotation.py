@@ -51,22 +51,26 @@ class Frame:
         return np.concatenate([centres - halves, centres + halves], axis=-1)
 
 
-def warp(pixels: Array, to_source: Array, height: int, width: int) -> Array:
-    """Bilinear samples through a 2x3 affine map. Edges repeat, so the border adds no gradient."""
+def warp(pixels: Array, to_source: Array, height: int, width: int, corner: tuple[int, int] = (0, 0)) -> Array:
+    """Bilinear samples through a 2x3 affine map. Edges repeat, so the border adds no gradient.
+
+    The result is the window whose first row and column are ``corner``.
+    """
     source = np.ascontiguousarray(pixels, np.uint8 if pixels.dtype == np.uint8 else np.float32).view()
     source.flags.writeable = False
     warped = np.empty((height, width, 3), np.float32)
-    _warp(source, np.ascontiguousarray(to_source, float), warped)
+    _warp(source, np.ascontiguousarray(to_source, float), *corner, warped)
     return warped
 
 
 @kernel
-def _warp(source: Array, to_source: Array, warped: Array) -> None:
+def _warp(source: Array, to_source: Array, first_row: int, first_column: int, warped: Array) -> None:
     rows, columns, _ = source.shape
     for row in range(warped.shape[0]):
         for column in range(warped.shape[1]):
-            x = to_source[0, 0] * (column + 0.5) + to_source[0, 1] * (row + 0.5) + to_source[0, 2] - 0.5
-            y = to_source[1, 0] * (column + 0.5) + to_source[1, 1] * (row + 0.5) + to_source[1, 2] - 0.5
+            u, v = first_column + column + 0.5, first_row + row + 0.5
+            x = to_source[0, 0] * u + to_source[0, 1] * v + to_source[0, 2] - 0.5
+            y = to_source[1, 0] * u + to_source[1, 1] * v + to_source[1, 2] - 0.5
             x, y = min(max(x, 0.0), columns - 1.0), min(max(y, 0.0), rows - 1.0)
             left, top = np.uint64(x), np.uint64(y)
             right, bottom = np.uint64(min(x + 1, columns - 1.0)), np.uint64(min(y + 1, rows - 1.0))

@@ -30,11 +30,10 @@ class Suppression:
 
     def keep(self, xyxy: Array, classes: Array) -> Array:
         """Which boxes survive. They must come best first."""
-        return self._removers(xyxy, classes) == np.arange(len(xyxy))
+        return self.removers(xyxy, classes) == np.arange(len(xyxy))
 
-    def merge(self, xyxy: Array, classes: Array, scores: Array) -> tuple[Array, Array]:
+    def merge(self, xyxy: Array, classes: Array, scores: Array, removers: Array) -> tuple[Array, Array]:
         """The rows that survive, and their boxes after the votes, which fall between the search's steps."""
-        removers = self._removers(xyxy, classes)
         kept = np.flatnonzero(removers == np.arange(len(xyxy)))
         if not self.voting:
             return kept, xyxy[kept]
@@ -49,7 +48,7 @@ class Suppression:
         sums = np.array([np.bincount(winners, weights * column, len(xyxy))[kept] for column in (*own.T, 1)])
         return kept, (sums[:4] / sums[4]).T
 
-    def _removers(self, xyxy: Array, classes: Array) -> Array:
+    def removers(self, xyxy: Array, classes: Array) -> Array:
         """For each box, the row that removes it, or else its own."""
         xyxy, removers = np.ascontiguousarray(xyxy, float), np.arange(len(xyxy))
         if len(xyxy):

@@ -1,28 +1,30 @@
 """A mixture of star models for each class, all scanned on one pyramid."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from itertools import product
 from typing import Any
 
 import numpy as np
 
 from hingebox.boxes import Array, Boxes, area, clip
 from hingebox.features.pyramid import Pyramid, PyramidSpec
+from hingebox.features.pyramid_window import Canvas, PyramidWindow
 from hingebox.features.rotation import Frame
 from hingebox.jit import kernel
 from hingebox.methods.model import SizeRange
 from hingebox.methods.star.component import Component
 from hingebox.methods.star.geometry import layout_features, part_boxes, units, window_boxes
-from hingebox.methods.star.scan import COMPONENT, Scanner
+from hingebox.methods.star.scan import COMPONENT, LEVEL, ROW, Scanner
 from hingebox.methods.star.state import decode, encode
-from hingebox.methods.star.tiling import Piece, holds_centre, pieces
-from hingebox.parallel import SERIAL, Executor
+from hingebox.methods.star.tiling import Piece, pieces, reach, tiles_at_once
+from hingebox.parallel import SERIAL, Executor, Threads
 
 MOST_ENLARGING_OCTAVES = 3
 """No size range makes a cell narrower than one pixel."""
+_MOST_PIXELS_AT_ONCE = 16 << 20
+"""A larger image is resized in strips, even if its cells are few."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,25 +77,43 @@ class StarModel:
         return max(int(levels[:, 0].min()) // self.spec.levels_per_octave, 0)
 
     def search(self, pixels: Array, floors: Array, sizes: Sequence[SizeRange], executor: Executor) -> Boxes:
-        height, width = pixels.shape[:2]
-        floors = np.asarray(floors, float)
-        work = list(pieces(self.scanner, width, height, self.levels(sizes), self.rotations > 1))
-        # Narrowing the sizes must not change an ordinary image's pyramid, and with it the scores.
-        most_halvings = self.halvings(self.levels(self.size_ranges)) if len(work) == 1 else math.inf
+        return Boxes.concatenate([found for found, _ in self.sweep(pixels, floors, sizes, executor)])
 
-        def search_piece(job: tuple[Piece, float], executor: Executor = SERIAL) -> Boxes:
-            (region, core, levels), angle = job
-            x0, y0, x1, y1 = region.tolist()
-            frame = Frame(x1 - x0, y1 - y0, angle)
-            halvings = int(min(self.halvings(levels), most_halvings))
-            pyramid = Pyramid(frame.canvas(pixels[y0:y1, x0:x1]), self.spec, halvings)
-            found = self._boxes(frame, *self._hits(pyramid, levels, floors, executor)).shifted(x0, y0)
-            return found if len(work) == 1 else found[holds_centre(core, found.xyxy)]
+    def sweep(
+        self, pixels: Array, floors: Array, sizes: Sequence[SizeRange], executor: Executor
+    ) -> Iterator[tuple[Boxes, float]]:
+        """`search` in pieces from the top down, each with a row that no later piece's boxes reach above."""
+        floors, levels, margins = np.asarray(floors, float), self.levels(sizes), self._reach
+        frames = [Frame(pixels.shape[1], pixels.shape[0], angle) for angle in self.angles]
+        work = sorted(
+            (piece for frame in frames for piece in pieces(self.scanner, frame, levels, margins)),
+            key=lambda piece: piece.top,
+        )
+        # Narrowing the sizes must not change the pyramid, and with it the scores.
+        halvings = min(self.halvings(levels), self.halvings(self.levels(self.size_ranges)))
+        large = pixels.shape[0] * pixels.shape[1] > _MOST_PIXELS_AT_ONCE or len(work) > len(frames)
 
-        jobs = list(product(work, self.angles))
-        if len(jobs) == 1:
-            return search_piece(jobs[0], executor)
-        return Boxes.concatenate(list(executor.map(search_piece, jobs)))
+        def search_piece(piece: Piece, executor: Executor = SERIAL) -> Boxes:
+            if not large:
+                pyramid = Pyramid(piece.frame.canvas(pixels), self.spec, halvings)
+                return self._boxes(piece.frame, *self._hits(pyramid, piece.levels, floors, executor))
+            window = PyramidWindow(Canvas(pixels, piece.frame), self.spec, halvings, piece.core, margins)
+            positions, scores, placed = self._hits(window, piece.levels, floors, executor)
+            corners = window.covered(positions[:, LEVEL])[..., 0, :].astype(int)
+            positions[:, ROW:] += corners
+            placed += 2 * corners[..., None, :]
+            owned, at = window.owned(positions[:, LEVEL]), positions[:, ROW:]
+            rows = ((owned[..., 0, :] <= at) & (at < owned[..., 1, :])).all(axis=1)
+            return self._boxes(piece.frame, positions[rows], scores[rows], placed[rows])
+
+        if large and isinstance(executor, Threads):
+            executor = Threads(min(executor.count, tiles_at_once(self.scanner)))
+        found = [search_piece(work[0], executor)] if len(work) == 1 else executor.map(search_piece, work)
+        yield from zip(found, [*(piece.top for piece in work[1:]), math.inf], strict=False)
+
+    @cached_property
+    def _reach(self) -> Array:
+        return reach(self.scanner, self.displacement)
 
     def _hits(self, pyramid: Pyramid, levels: Array, floors: Array, executor: Executor) -> list[Array]:
         """Positions above their floor, their scores, and where their parts went."""

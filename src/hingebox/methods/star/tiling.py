@@ -7,19 +7,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hingebox.boxes import Array, clip
+from hingebox.boxes import Array
+from hingebox.features.pyramid import CELL
+from hingebox.features.rotation import Frame
 from hingebox.methods.star.scan import Scanner
 
-_BYTES_PER_PIECE = 256 << 20
-_LEAST_CELLS = 150_000
+_BYTES_PER_TILE = 96 << 20
+_BYTES_OF_ALL_TILES = 600 << 20
+_LEAST_CELLS = 50_000
+_TILES_WORTH_CUTTING = 3
+_CELLS_OF_CONTEXT = 3
+"""A cell's features depend on pixels this far off: two for votes and normalisation, and one for rounding."""
+_UNBOUNDED_MOVES = 16
+"""Part cells. Tiles follow a part that may move any distance only so far."""
 
 
 class Piece(NamedTuple):
-    region: Array
-    """The pixels to search."""
-    core: Array
-    """It answers for the boxes whose centre lies here."""
+    frame: Frame
+    core: Array | None
+    """It answers for the roots whose corner lies in this window of the canvas; None is all of it."""
     levels: Array
+    top: float
+    """No box of it starts much above this row of the image."""
 
 
 def cores(width: int, height: int, side: float) -> Iterator[Array]:
@@ -34,23 +43,47 @@ def holds_centre(core: Array, xyxy: Array) -> Array:
     return ((core[:2] <= centres) & (centres < core[2:])).all(axis=1)
 
 
-def pieces(scanner: Scanner, width: int, height: int, levels: Array, turned: bool) -> Iterator[Piece]:
+def reach(scanner: Scanner, displacement: int | None) -> Array:
+    """``[before, after]``: how many cells from a root's corner, along each axis, bear on its score."""
+    before, after = np.zeros(2), scanner.root_sizes.max(axis=0)
+    moves = _UNBOUNDED_MOVES if displacement is None else displacement
+    for component in scanner.components:
+        if len(component.parts):
+            before = np.maximum(before, (moves - component.anchors.min(axis=0)) / 2)
+            after = np.maximum(
+                after, (moves + component.anchors.max(axis=0) + component.parts.shape[1:3]) / 2
+            )
+    return np.ceil([before, after + 2 * scanner.spec.features.origin]) + _CELLS_OF_CONTEXT
+
+
+def _bytes_per_cell(scanner: Scanner) -> int:
+    """For each of the finest cells: its pixels and their gradients, its features, and the filters' responses."""
+    pixels = (CELL // 2 if scanner.has_part.any() else CELL) ** 2
+    return 100 + 20 * pixels + 8 * scanner.spec.features.channels + 48 * math.ceil(scanner.filter_count / 8)
+
+
+def _cells_in_a_tile(scanner: Scanner) -> int:
+    return max(_BYTES_PER_TILE // _bytes_per_cell(scanner), _LEAST_CELLS)
+
+
+def tiles_at_once(scanner: Scanner) -> int:
+    return max(_BYTES_OF_ALL_TILES // (_cells_in_a_tile(scanner) * _bytes_per_cell(scanner)), 1)
+
+
+def pieces(scanner: Scanner, frame: Frame, levels: Array, margins: Array) -> Iterator[Piece]:
     """One piece for an ordinary image. Otherwise octaves are tiled, finest first, until the rest fits."""
-    spec, whole = scanner.spec, np.array([0, 0, width, height])
-    bytes_per_cell = 100 + 8 * spec.features.channels + 48 * math.ceil(scanner.filter_count / 8)
-    most_cells = max(_BYTES_PER_PIECE // bytes_per_cell, _LEAST_CELLS)
+    spec, (width, height) = scanner.spec, frame.canvas_size.tolist()
+    most_cells = _cells_in_a_tile(scanner)
     while (wanted := levels[:, 0] <= levels[:, 1]).any():
         first = levels[wanted, 0].min()
         cell = spec.cell_size(first) / (2 if scanner.has_part.any() else 1)
-        # A canvas turned by 45° is the largest.
-        if ((width + height) ** 2 / 2 if turned else width * height) <= most_cells * cell**2:
-            yield Piece(whole, whole, levels)
+        if width * height <= _TILES_WORTH_CUTTING * most_cells * cell**2:
+            yield Piece(frame, None, levels, -math.inf)
             return
         last = first + spec.levels_per_octave - 1
-        # Half a root, and room for its parts to move.
-        reach = math.ceil((np.hypot(*scanner.root_sizes.T).max() / 2 + 3) * spec.cell_size(last))
-        side = cell * math.sqrt(most_cells / (2 if turned else 1))
-        for core in cores(width, height, max(side - 2 * reach, reach)):
-            region = clip(core + reach * np.array([-1, -1, 1, 1]), width, height)
-            yield Piece(region, core, np.column_stack([levels[:, 0], np.minimum(levels[:, 1], last)]))
+        octave = np.column_stack([levels[:, 0], np.minimum(levels[:, 1], last)])
+        margin = margins.sum(axis=0).max() * spec.cell_size(first)
+        for core in cores(width, height, max(cell * math.sqrt(most_cells) - margin, 2 * margin)):
+            top = frame.image_boxes(core.astype(float), 0.0)[1] - 2 * margin
+            yield Piece(frame, core.reshape(2, 2)[:, ::-1], octave, top)
         levels = np.column_stack([np.maximum(levels[:, 0], last + 1), levels[:, 1]])
