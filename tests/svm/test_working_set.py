@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from quadratic_program import optimum
@@ -145,3 +147,22 @@ def test_cccp_stops_when_nothing_changes_or_little_is_gained():
     values = [10, 5, 4.999, 1]
     assert cccp(lambda _: None, values.__getitem__, 4, 1e-3) == values[:3]
     assert cccp(lambda number: number < 2, values.__getitem__, 4, 1e-3) == values[:2]
+
+
+def test_a_spilled_set_solves_and_pickles_as_one_in_memory():
+    batches, sets = random_batches(6), []
+    for limit in (np.inf, 100):
+        sets.append(WorkingSet(DenseStore(LAYOUT, np.int8), capacity=100))
+        sets[-1].store.spills_above = limit
+        sets[-1].add(batches[0])
+    sets.append(pickle.loads(pickle.dumps(sets[-1])))
+    for working_set in sets:
+        working_set.add(batches[1])
+        working_set.store.release()
+        assert working_set.solve(1e-5, 10**5)
+        np.testing.assert_array_equal(working_set.weights, sets[0].weights)
+    assert [each.store.pool.flags.owndata for each in sets] == [True, False, False]
+
+
+def test_eight_bits_come_near_the_optimum():
+    assert solved(random_batches(7), np.int8).primal == pytest.approx(exact(random_batches(7)), rel=5e-3)

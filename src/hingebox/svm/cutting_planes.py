@@ -7,7 +7,6 @@ import numpy as np
 from hingebox.errors import HingeboxError
 from hingebox.parallel import Executor
 from hingebox.svm.blocks import Array
-from hingebox.svm.mining import gather
 from hingebox.svm.one_slack import OneSlack
 from hingebox.svm.task import Task
 from hingebox.svm.working_set import WorkingSet
@@ -150,15 +149,11 @@ class CuttingPlanes:
     def _search(self, samples: Array, executor: Executor) -> Array:
         oracle, slacks = self.task.oracle(self.cache.store, not self.primal_curve), np.zeros(len(self.shares))
 
-        def search(chunk: Array) -> list[list[Any]]:
-            batch, slacks[chunk] = oracle(chunk)
-            costs = self._cost * self.shares[batch.keys]
-            return [[batch._replace(costs=costs, margins=self._stretch * batch.margins)]]
-
         size = self.task.chunk
-        gather(
-            [self.cache], search, [samples[at : at + size] for at in range(0, len(samples), size)], executor
-        )
+        chunks = [samples[at : at + size] for at in range(0, len(samples), size)]
+        for chunk, (batch, bounds) in zip(chunks, executor.map(oracle, chunks), strict=True):
+            slacks[chunk], costs = bounds, self._cost * self.shares[batch.keys]
+            self.cache.add(batch._replace(costs=costs, margins=self._stretch * batch.margins))
         return slacks
 
     def _scale_to(self, cost: float) -> None:

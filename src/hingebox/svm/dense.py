@@ -1,6 +1,6 @@
 """The store for dense vectors that each cover one contiguous span of ``w``."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -24,6 +24,25 @@ class Constraints(NamedTuple):
     vectors: Array
     offsets: ArrayLike = 0
     margins: ArrayLike = 1.0
+    scales: Array | None = None
+    """For whole-number vectors, what one unit of each is worth."""
+
+    def quantised(self, dtype: Any) -> "Constraints":
+        """The batch in whole numbers, each vector's largest entry at the limit of ``dtype``."""
+        vectors = np.ascontiguousarray(self.vectors, np.float32)
+        scales, whole = (
+            np.maximum(_peaks(vectors), 1e-30) / np.iinfo(dtype).max,
+            np.empty_like(vectors, dtype),
+        )
+        _quantise(vectors, 1 / scales, whole)
+        return self._replace(vectors=whole, scales=scales)
+
+
+def _peaks(vectors: Array) -> Array:
+    peaks = np.maximum(vectors.max(axis=1), -vectors.min(axis=1))
+    if not np.isfinite(peaks).all():
+        raise HingeboxError("a constraint's vector holds NaN or infinity")
+    return peaks
 
 
 @inline
@@ -77,7 +96,7 @@ class DenseView(NamedTuple):
 
 
 class DenseStore(Store):
-    """Keeps vectors as float64, or with float32 weights as float32 or as int16 with a scale for each."""
+    """Keeps vectors as float64, or with float32 weights as float32, or as int16 or int8 with a scale for each."""
 
     def __init__(self, layout: Layout, dtype: DTypeLike = np.float32) -> None:
         super().__init__(layout, dtype, np.promote_types(dtype, np.float32))
@@ -93,18 +112,15 @@ class DenseStore(Store):
 
     def write(self, batch: Constraints, first: int, rows: Array) -> None:
         part = slice(first, first + len(rows))
-        vectors = np.ascontiguousarray(batch.vectors[part], self.weights.dtype)
-        peaks = np.maximum(vectors.max(axis=1), -vectors.min(axis=1))
-        if not np.isfinite(peaks).all():
-            raise HingeboxError("a constraint's vector holds NaN or infinity")
         rows["offset"] = np.broadcast_to(batch.offsets, len(batch.vectors))[part]
-        target = self.pool[rows["start"][0] :][: vectors.size].reshape(vectors.shape)
-        if self.pool.dtype == np.int16:
-            rows["scale"] = np.maximum(peaks, 1e-30) / 32767
-            _quantise(vectors, 1 / rows["scale"], target)
-        else:
-            rows["scale"] = 1
-            target[...] = vectors
+        vectors, scales = batch.vectors[part], None if batch.scales is None else batch.scales[part]
+        if self.pool.dtype.kind == "f":
+            _peaks(vectors)
+        elif scales is None:
+            whole = batch._replace(vectors=vectors).quantised(self.pool.dtype)
+            vectors, scales = whole.vectors, whole.scales
+        rows["scale"] = 1 if scales is None else scales
+        self.pool[rows["start"][0] :][: vectors.size].reshape(vectors.shape)[...] = vectors
 
     def read(self, row: np.void) -> Array:
         """One constraint's vector, as it is stored."""

@@ -15,8 +15,9 @@ from sklearn.utils import ClassifierTags, check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from hingebox.cluster import working_on
 from hingebox.errors import HingeboxError, HingeboxWarning
-from hingebox.parallel import Threads
+from hingebox.parallel import Executor, Threads
 from hingebox.svm import saving
 from hingebox.svm.blocks import Array, Layout
 from hingebox.svm.cutting_planes import CuttingPlanes
@@ -42,7 +43,8 @@ class StructuredSVM(BaseEstimator):
     ``rescaling`` is "margin" or "slack", and ``solver`` "n-slack" or "1-slack". ``C=inf`` asks for a hard
     margin, which fails if it takes ``‖w‖ > max_norm``. ``kernel`` is a name, a `Kernel`, or a function of two
     ``(x, y)`` pairs. ``lower`` and ``upper`` bound the weights: a number, or a dict by block. ``max_iter``
-    limits the searches of all samples, which run on ``threads`` threads (None: every core).
+    limits the searches of all samples, which run on ``threads`` threads (None: every core), or on
+    ``executor``: a Dask client or its scheduler's address.
 
     Fitting sets ``weights_`` (by block), ``coef_`` (flat), ``objective_``, ``duality_gap_``, ``certified_``,
     ``primal_curve_``, ``dual_curve_``, ``n_iter_`` and ``problem_``. With a kernel, ``expansion_`` holds the
@@ -66,6 +68,7 @@ class StructuredSVM(BaseEstimator):
         kernel_cache_bytes: int = 1 << 29,
         warm_start: bool = False,
         threads: int | None = 1,
+        executor: Any = None,
         random_state: Any = 0,
     ) -> None:
         self.problem, self.C, self.tol = problem, C, tol
@@ -73,6 +76,7 @@ class StructuredSVM(BaseEstimator):
         self.lower, self.upper, self.max_iter, self.max_norm = lower, upper, max_iter, max_norm
         self.cache_bytes, self.kernel_cache_bytes = cache_bytes, kernel_cache_bytes
         self.warm_start, self.threads, self.random_state = warm_start, threads, random_state
+        self.executor = executor
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train. A sample of weight 2 counts as two samples. After Ctrl-C the best weights so far remain."""
@@ -150,7 +154,9 @@ class StructuredSVM(BaseEstimator):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_warm"}
+        return {name: value for name, value in super().__getstate__().items() if name != "_warm"} | {
+            "executor": None
+        }
 
     def _check_settings(self) -> None:
         for name, choices in (("rescaling", ("margin", "slack")), ("solver", ("n-slack", "1-slack"))):
@@ -175,7 +181,17 @@ class StructuredSVM(BaseEstimator):
 
     def _fingerprint(self, *data: Any) -> str | None:
         """Equal for two fits that have the same constraints."""
-        free = ("C", "tol", "max_iter", "max_norm", "threads", "problem", "random_state", "rounds")
+        free = (
+            "C",
+            "tol",
+            "max_iter",
+            "max_norm",
+            "threads",
+            "executor",
+            "problem",
+            "random_state",
+            "rounds",
+        )
         settings = {name: value for name, value in self.get_params(deep=False).items() if name not in free}
         try:
             return joblib.hash((data, settings, id(self.problem), vars(self.problem)))
@@ -203,13 +219,14 @@ class StructuredSVM(BaseEstimator):
         shares = _shares(sample_weight, task.count)
         return CuttingPlanes(task, shares, self.solver == "1-slack", int(self.cache_bytes), seed)
 
-    def _solve(self, planes: CuttingPlanes) -> None:
-        planes.run(self.tol, self.max_iter, Threads(self.threads))
+    def _solve(self, planes: CuttingPlanes, executor: Executor) -> None:
+        planes.run(self.tol, self.max_iter, executor)
 
     def _train(self, planes: CuttingPlanes) -> None:
         planes.set_cost(self.C, self.tol, self.max_norm)
         try:
-            self._solve(planes)
+            with working_on(self.executor, self.threads) as executor:
+                self._solve(planes, executor)
         except KeyboardInterrupt:
             self._publish(planes)
             raise

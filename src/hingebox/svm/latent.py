@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hingebox.errors import HingeboxError
-from hingebox.parallel import Threads
+from hingebox.parallel import Executor
 from hingebox.svm.blocks import Array
 from hingebox.svm.cutting_planes import CuttingPlanes
 from hingebox.svm.estimator import StructuredSVM
@@ -110,6 +110,7 @@ class LatentSVM(StructuredSVM):
         kernel_cache_bytes: int = 1 << 29,
         warm_start: bool = False,
         threads: int | None = 1,
+        executor: Any = None,
         random_state: Any = 0,
     ) -> None:
         settings = dict(locals())  # scikit-learn reads the settings from the signature, so it names them all
@@ -142,34 +143,34 @@ class LatentSVM(StructuredSVM):
                 truths[sample] = problem.first_truth(x, truths[sample])
         return PythonTask(problem, inputs, truths, formulation)
 
-    def _solve(self, planes: CuttingPlanes) -> None:
-        task, threads = planes.task, Threads(self.threads)
+    def _solve(self, planes: CuttingPlanes, executor: Executor) -> None:
+        task = planes.task
         assert isinstance(task, PythonTask)
         self._objectives: list[float] = []
         self._last_solve = None
         changed = [0]
 
         def solve(_: int) -> float:
-            planes.run(self.tol, self.max_iter, threads)
+            planes.run(self.tol, self.max_iter, executor)
             self._last_solve = planes.gap, planes.primal_curve, planes.dual_curve
-            changed[:] = self._impute(task, planes.best, threads)
+            changed[:] = self._impute(task, planes.best, executor)
             if changed:  # the search at the same weights gives the true objective, and starts the next round
                 planes.forget(np.array(changed))
                 planes.return_to_best()
-                planes.certify(threads)
+                planes.certify(executor)
             self._objectives.append(planes.primal)
             return planes.primal
 
         cccp(lambda _: bool(changed), solve, self.rounds, self.tol)
 
-    def _impute(self, task: PythonTask, frozen: Any, threads: Threads) -> list[int]:
+    def _impute(self, task: PythonTask, frozen: Any, executor: Executor) -> list[int]:
         w = task.searches.weights(frozen)
 
         def best(sample: int) -> Any:
             with naming(sample):
                 return task.problem.best_truth(task.searches, task.inputs[sample], task.truths[sample], w)
 
-        found = enumerate(threads.map(best, range(task.count)))
+        found = enumerate(executor.map(best, range(task.count)))
         changes = {i: truth for i, truth in found if output_name(truth) != output_name(task.truths[i])}
         for sample, truth in changes.items():
             task.set_truth(sample, truth)

@@ -13,20 +13,6 @@ Item = TypeVar("Item")
 Oracle = Callable[[list[Array]], Callable[[Item], Sequence[Sequence[Any]]]]
 
 
-def gather(
-    sets: Sequence[WorkingSet],
-    search: Callable[[Item], Sequence[Sequence[Any]]],
-    items: Sequence[Item],
-    executor: Executor,
-    on_item: Callable[[], None] = lambda: None,
-) -> None:
-    """Search the items on any number of threads, and add what is found in the items' order."""
-    for found in executor.map(search, items):
-        for working_set, batches in zip(sets, found, strict=True):
-            working_set.add(*batches)
-        on_item()
-
-
 def mine(
     sets: Sequence[WorkingSet],
     oracle: Oracle[Item],
@@ -37,24 +23,30 @@ def mine(
     tol: float = 1e-2,
     max_epochs: int = 200,
     executor: Executor = SERIAL,
+    solvers: Executor = SERIAL,
     on_item: Callable[[], None] = lambda: None,
 ) -> bool:
     """Search ``items`` in batches, add what is found, and solve again each set whose gap passes ``tol``.
 
     Returns true after a pass that moved no weights. That pass certifies the gaps over all the items.
+    ``executor`` searches, and ``solvers``, which must share this process's memory, solves.
     """
 
     def settle(working_set: WorkingSet) -> None:
         if working_set.gap > tol:
             working_set.solve(tol / 2, max_epochs)
+        working_set.store.release()
 
     for _ in range(passes):
         epochs = [working_set.epochs for working_set in sets]
         for first in range(0, len(items), batch_size):
             search = oracle([working_set.weights for working_set in sets])
-            gather(sets, search, items[first : first + batch_size], executor, on_item)
-            for working_set in sets:
-                settle(working_set)
+            # Constraints are added in the items' order, whichever worker finds them.
+            for found in executor.map(search, items[first : first + batch_size]):
+                for working_set, batches in zip(sets, found, strict=True):
+                    working_set.add(*batches)
+                on_item()
+            list(solvers.map(settle, sets))
         if epochs == [working_set.epochs for working_set in sets]:
             return True
     return False

@@ -87,6 +87,7 @@ def _decode(value: Any, file: Any) -> Any:
 
 def save(svm: Any, path: str | os.PathLike[str]) -> None:
     settings, frozen = svm.get_params(deep=False), svm._frozen
+    del settings["executor"]
     if isinstance(settings["random_state"], np.random.RandomState):
         settings["random_state"] = None
     arrays: dict[str, Array] = {}

@@ -1,5 +1,6 @@
 """What all stores of constraint vectors share: a pool of bounded size, and the explicit weights."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from numpy.typing import DTypeLike
 from hingebox.jit import inline, kernel
 from hingebox.svm import ascent
 from hingebox.svm.blocks import Array, Layout
+from hingebox.svm.spill import Spill
 from hingebox.svm.table import as_words
 
 _SMALL_POOL = 1 << 24
@@ -41,6 +43,9 @@ class Store(ABC):
     def __init__(self, layout: Layout, entry: DTypeLike, precision: DTypeLike) -> None:
         self.pool = np.empty(0, entry)
         self.used = 0
+        self.spills_above = math.inf
+        """Bytes. A larger pool lives in a temporary file."""
+        self._spill: Spill | None = None
         self.weights, self.solution = np.zeros((2, layout.size), precision)
         self.set_layout(layout)
 
@@ -142,11 +147,30 @@ class Store(ABC):
         if entries <= len(self.pool):
             return
         size = most_bytes if entries * self.pool.itemsize > _SMALL_POOL else min(most_bytes, _SMALL_POOL)
-        if self.pool.nbytes > _SMALL_POOL:
+        if self._spill or size > self.spills_above:
+            self._spill = self._spill or Spill(self.pool[: self.used])
+            self._spill.grow(size)
+            self.release()
+        elif self.pool.nbytes > _SMALL_POOL and self.pool.flags.owndata:
             self.pool.resize(size // self.pool.itemsize, refcheck=False)  # in place where the system can
         else:
             old, self.pool = self.pool[: self.used], np.empty(size // self.pool.itemsize, self.pool.dtype)
             self.pool[: self.used].view(np.uint8)[:] = old.view(np.uint8)
+
+    def release(self) -> None:
+        """Give back the memory that a spilled pool has taken by being read."""
+        if self._spill:
+            self.pool = self._spill.pool()
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = vars(self) | {"pool": self.pool[: self.used], "_spill": None}
+        self.release()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self.nbytes > self.spills_above:
+            self.reserve(self.used + 1, self.nbytes + self.pool.itemsize)
 
     def compact(self, rows: Array) -> None:
         """Slide the vectors of ``rows`` together, over those of dropped constraints."""

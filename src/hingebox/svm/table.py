@@ -74,7 +74,7 @@ def age(rows: Array, patience: int) -> int:
 
 def as_words(pool: Array) -> tuple[Array, int]:
     """A pool as plain integers, and how many of them make one entry."""
-    size = 2 if pool.itemsize < 8 else 8
+    size = 1 if pool.itemsize < 8 else 8
     return pool.view(f"u{size}"), pool.itemsize // size
 
 

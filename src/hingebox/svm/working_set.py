@@ -21,7 +21,8 @@ class WorkingSet:
     """Minimises ``½‖w‖² + Σ cᵢ ξᵢ`` over the constraints ``w·v ≥ margin − ξᵢ`` that it holds.
 
     It stays within ``capacity`` bytes by dropping the unused constraints that are furthest from
-    mattering. Support vectors are never dropped: if they alone outgrow it, ``nbytes`` passes ``capacity``.
+    mattering. Support vectors are never dropped: if they alone outgrow it, ``nbytes`` passes ``capacity``,
+    and the store may spill.
     """
 
     def __init__(self, store: Store, capacity: int = 1 << 30, seed: int = 0) -> None:
@@ -231,4 +232,5 @@ class WorkingSet:
             unwanted[unused[: np.searchsorted(freed, self.nbytes + wanted - self.capacity) + 1]] = True
             self._remove(unwanted)
             self._compact()
-        self._room = max(self.capacity, self.nbytes + max(needed, self.nbytes // 16))
+        self._room = max(self.capacity, self.nbytes + max(needed, self.nbytes // 8))
+        self.store.release()

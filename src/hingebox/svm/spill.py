@@ -1,0 +1,39 @@
+"""A pool of vectors in a temporary file, for when the support vectors alone outgrow the memory allowed."""
+
+import mmap
+import tempfile
+import weakref
+
+import numpy as np
+
+from hingebox.errors import HingeboxError
+from hingebox.svm.blocks import Array
+
+_BLOCK = 1 << 20
+
+
+class Spill:
+    def __init__(self, entries: Array) -> None:
+        self._dtype, self._size = entries.dtype, 0
+        self._file = tempfile.TemporaryFile(prefix="hingebox-")  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._append(entries.view(np.uint8))
+
+    def grow(self, size: int) -> None:
+        # Real zeros, since a full disk under a sparse file would kill the process instead of raising.
+        while self._size < size:
+            self._append(np.zeros(_BLOCK, np.uint8))
+
+    def pool(self) -> Array:
+        """A new mapping, which takes no memory until it is read."""
+        return np.frombuffer(mmap.mmap(self._file.fileno(), self._size), self._dtype)
+
+    def _append(self, content: Array) -> None:
+        try:
+            self._size += self._file.write(content.data)
+            self._file.flush()
+        except OSError as error:
+            raise HingeboxError(
+                f"the support vectors fit neither the memory allowed nor {tempfile.gettempdir()} "
+                f"({error.strerror}); allow more memory, or point TMPDIR at a larger disk"
+            ) from error
