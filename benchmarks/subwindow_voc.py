@@ -18,6 +18,7 @@ import numpy as np
 
 import hingebox as hb
 from hingebox.boxes import clip, iou
+from hingebox.methods.pace import Pace
 from hingebox.methods.subwindow.learner import SubwindowLearner
 from hingebox.methods.subwindow.options import SubwindowOptions
 from hingebox.methods.subwindow.word_cache import WordCache, learn_features
@@ -56,7 +57,9 @@ def split(data, name, backgrounds):
 def candidates(cache, name, images, kernel, structured):
     """For each variant that this training gives, its locator for each C."""
     options = replace(OPTIONS, kernel=kernel, structured=structured, rerank=kernel == "linear")
-    learner = SubwindowLearner(cache.dataset.select(name), options, 0, SERIAL, Progress(), MEMORY, cache)
+    learner = SubwindowLearner(
+        cache.dataset.select(name), options, 0, SERIAL, Progress(), MEMORY, Pace(), cache
+    )
     learner.Cs = CS
     locators = {trial.settings[name]["C"]: trial.model.locators[name] for trial in learner.trials(images)}
     if kernel == "chi2":

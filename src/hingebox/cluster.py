@@ -16,7 +16,7 @@ from typing import Any, Self
 from threadpoolctl import threadpool_limits
 
 from hingebox.errors import HingeboxError, needing
-from hingebox.parallel import Executor, Item, Result, Threads
+from hingebox.parallel import SERIAL, Executor, Item, Result, Threads
 
 _SECONDS_TO_CONNECT = 10
 _SECONDS_FOR_A_WORKER = 60
@@ -26,13 +26,15 @@ class Cluster:
     """Maps on a Dask cluster, given its scheduler's address or a ``distributed.Client``.
 
     The work goes to each worker once for a map, and then only items and results travel. What a lost
-    worker held is done again by another. ``sent`` and ``received`` count the bytes.
+    worker held is done again by another. ``sent`` and ``received`` count the bytes. ``threads``
+    is for the work that stays on this machine.
     """
 
-    def __init__(self, scheduler: Any) -> None:
+    def __init__(self, scheduler: Any, threads: int | None = None) -> None:
         with needing("dask", "work on several machines"):
             from distributed import Client
 
+        self.local = Threads(threads)
         self._owns_client, self.sent, self.received = isinstance(scheduler, str), 0, 0
         try:
             self._client = (
@@ -129,12 +131,17 @@ class Cluster:
 def working_on(executor: Any, threads: int | None) -> Iterator[Executor]:
     """What a user's ``executor=`` means: an address, a Dask client, anything with an ordered ``map``, or None."""
     if isinstance(executor, str) or hasattr(executor, "scheduler_info"):
-        with Cluster(executor) as cluster:
+        with Cluster(executor, threads) as cluster:
             yield cluster
     elif executor is None or hasattr(executor, "map"):
         yield executor or Threads(threads)
     else:
         raise HingeboxError(f"executor must be a Dask client or a scheduler's address, not {executor!r}")
+
+
+def local_threads(executor: Executor) -> Executor:
+    """An executor that shares this process's memory."""
+    return executor if isinstance(executor, Threads) else getattr(executor, "local", SERIAL)
 
 
 def reachable(executor: Executor, images: Sequence[Any]) -> list[Any]:

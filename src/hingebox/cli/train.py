@@ -1,6 +1,7 @@
 """``hingebox train``."""
 
 import time
+from contextlib import suppress
 from dataclasses import Field, fields
 from itertools import count
 from pathlib import Path
@@ -12,6 +13,8 @@ from hingebox.cli import console
 from hingebox.cli.options import Command, data_options, read_validation_data, threads_option
 from hingebox.errors import HingeboxError
 from hingebox.training.methods import METHODS, value_type
+
+_RATE = click.FloatRange(0, 1, min_open=True)
 
 
 def method_flags(command: Command) -> Command:
@@ -62,8 +65,20 @@ def _destination(output: str | None) -> str:
 @data_options
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="One seed gives one model.")
 @click.option("--memory", metavar="SIZE", default="2GB", show_default=True, help="A cap on the caches.")
+@click.option(
+    "--time-limit", metavar="TIME", help="Stop after this long, such as 5m, with the best model so far."
+)
+@click.option(
+    "--resume", is_flag=True, help="Go on from the checkpoint that an interrupted run left beside MODEL."
+)
+@click.option("--scheduler", "executor", metavar="ADDRESS", help="Spread the work over this Dask cluster.")
 @threads_option
+@click.option(
+    "--context", is_flag=True, help="Rescore detections by the other classes in the image, and by place."
+)
 @click.option("--threshold", type=float, help="The default threshold to store.")
+@click.option("--precision", type=_RATE, help="Store the threshold that gives this held-out precision.")
+@click.option("--recall", type=_RATE, help="Store the threshold that gives this held-out recall.")
 @click.option(
     "--overlap", type=click.FloatRange(0, 1), help="The IoU above which the weaker of two detections goes."
 )
@@ -92,9 +107,12 @@ def train(
 
     if val and no_val:
         raise click.UsageError("give either --val or --no-val")
+    if sum(settings[name] is not None for name in ("threshold", "precision", "recall")) > 1:
+        raise click.UsageError("give only one of --threshold, --precision and --recall")
     start = time.monotonic()
     output = _destination(output)
     check_writable(output)
+    checkpoint = Path(f"{output}.checkpoint")
     data = read_training_data(paths, split, images, format, page, negatives, crops, console.note)
     refuse_inputs([output], [*map(str, data.images), *paths, *filter(None, [val])])
     contents, *problems = short_report(data)
@@ -104,8 +122,12 @@ def train(
     held_out = read_validation_data(val, images, format, page) if val else not no_val
     names = [name.strip() for name in classes.split(",")] if classes else None
     with console.terminal_progress() as progress:
-        detector = train_detector(data, classes=names, val=held_out, progress=progress, **settings)
+        detector = train_detector(
+            data, classes=names, val=held_out, checkpoint=checkpoint, progress=progress, **settings
+        )
     detector.save(output)
+    with suppress(OSError):
+        checkpoint.unlink()
     console.note(f"Wrote {output} in {time.monotonic() - start:.0f} s.")
     if files_failed(data.problems) or detector.training["images"] < len(data):
         raise click.exceptions.Exit(1)

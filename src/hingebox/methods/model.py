@@ -51,14 +51,19 @@ class Trial:
 
 
 class Learner(Protocol):
-    """Built from a dataset; images are named by their index in it."""
+    """Built from a dataset, options, a seed, an executor, a `Progress`, bytes of memory and a `Pace`.
+
+    Images are named by their index in it."""
 
     def expect(self, folds: Sequence[Sequence[int]]) -> None:
         """Announce, to the progress display, `trials` on each of these image lists and one `finish`."""
         ...
 
     def trials(self, images: Sequence[int]) -> list[Trial]:
-        """Train on these images alone, once for each setting. The fallback setting comes first."""
+        """Train on these images alone, once for each setting. The fallback setting comes first.
+
+        Under a time limit there may be only that one, or none if an earlier fold has had its turn.
+        """
         ...
 
     def finish(self, settings: Mapping[str, Setting] | None) -> Model:

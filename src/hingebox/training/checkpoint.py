@@ -8,6 +8,7 @@ from typing import IO, Any
 
 from hingebox.errors import HingeboxError, warn
 from hingebox.methods.pace import Pace, State
+from hingebox.progress import Progress
 from hingebox.storage import replacing
 
 _MARK = b"hingebox checkpoint\n"
@@ -31,23 +32,28 @@ _OTHER_STATE = {
 class Checkpoint(Pace):
     def __init__(self, path: Path, resume: bool, time_limit: float = math.inf) -> None:
         super().__init__(time_limit)
-        self.path, self.resumed = path, resume and path.exists()
-        self._unread, self._failed = self.resumed, False
+        self.path, self._resume = path, resume
+        self._unread, self._failed = resume and path.exists(), False
         self._recipe: Mapping[str, str] = {}
         self._due = _SECONDS_TO_THINK_AGAIN if path.exists() and not resume else _FIRST_SECONDS
         if path.exists() and not is_checkpoint(path):
             raise HingeboxError(f"{path} exists and is not a hingebox checkpoint; move it away")
 
-    def begin(self, recipe: Mapping[str, str]) -> None:
+    def begin(self, recipe: Mapping[str, str], progress: Progress) -> None:
         """``recipe`` names all that decides the result. A checkpoint made from another is refused."""
         self._recipe = recipe
-        if self.resumed:
+        if self._unread:
             (stored,) = self._read(1)
             if changed := sorted(key for key in {*stored, *recipe} if stored.get(key) != recipe.get(key)):
                 raise HingeboxError(
                     f"{self.path} was made by a run that differs in its {', '.join(changed)}; "
                     "repeat that run's command, or leave out --resume to start afresh"
                 )
+            progress.note(f"Going on from {self.path}.")
+        elif self._resume:
+            progress.note(f"There is no {self.path}, so training starts afresh.")
+        elif self.path.exists():
+            progress.note(f"Starting afresh. To go on from {self.path} instead, stop now and add --resume.")
 
     def keep(self, name: str, make: Callable[[], State]) -> State:
         if self._unread:

@@ -1,12 +1,42 @@
 """Which images to hold out. Near-copies stay together, or held-out figures would flatter."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from hingebox.boxes import Array
+from hingebox.data.dataset import Dataset
+from hingebox.data.near_copies import group_near_copies
+from hingebox.errors import HingeboxError
+from hingebox.progress import Progress
+from hingebox.training.usable import object_counts
+
+Split = tuple[Sequence[int], Dataset]
+"""The images to train on, and the set to validate on."""
 
 _FOLDS = 4
+_MOST_HELD_OUT = 400
+"""Groups in a fold, about. More would cost much time and change little."""
 _ENOUGH = ((16, 12), (8, 100), (4, 300))
 """Held-out groups, and objects of a typical class, with which no further fold needs its turn."""
+
+
+def validation_splits(
+    data: Dataset, val: Dataset | bool | None, seed: int, threads: int | None, progress: Progress
+) -> list[Split]:
+    if isinstance(val, Dataset):
+        if not set(val.classes) & set(data.classes):
+            raise HingeboxError(
+                f"the validation set has none of the classes {', '.join(data.classes)}; check its labels"
+            )
+        return [(range(len(data)), val.with_intensity(data.intensity))]
+    if val is not None and not val:
+        return []
+    groups = group_near_copies(data, threads)
+    masks = held_out_folds(groups, object_counts(data), seed)
+    if not masks and len(set(groups)) < len(data):
+        progress.note("The images are too alike to hold any out; --val gives a set to validate on.")
+    return [(np.flatnonzero(~mask).tolist(), data[mask]) for mask in masks]
 
 
 def held_out_folds(groups: Array, counts: Array, seed: int) -> list[Array]:
@@ -19,7 +49,7 @@ def held_out_folds(groups: Array, counts: Array, seed: int) -> list[Array]:
     np.add.at(held, groups, counts)
     # The only group that shows some class must always be trained on.
     movable = held[:, (held > 0).sum(axis=0) == 1].sum(axis=1) == 0
-    folds = min(_FOLDS, int(held[movable].any(axis=1).sum()))
+    folds = min(max(_FOLDS, len(held) // _MOST_HELD_OUT), int(held[movable].any(axis=1).sum()))
     if not folds or movable.sum() < 2:
         return []
     folds = max(folds, 2)

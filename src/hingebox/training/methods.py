@@ -20,6 +20,8 @@ class Method:
     learner: str
     voting: float = 0.4
     """See `Suppression`; 0 for a search that has no steps to fall between."""
+    distributed: bool = True
+    """Whether its learner's work can be sent to other processes."""
 
     def learner_class(self) -> Any:
         return getattr(import_module(f"hingebox.methods.{self.package}.learner"), self.learner)
@@ -29,7 +31,9 @@ METHODS = {
     "parts": Method(PartsOptions, "hog", "star", "StarLearner"),
     "rigid": Method(RigidOptions, "hog", "star", "StarLearner"),
     "truncation": Method(TruncationOptions, "hog", "star", "StarLearner"),
-    "subwindow": Method(SubwindowOptions, "words", "subwindow", "SubwindowLearner", voting=0.0),
+    "subwindow": Method(
+        SubwindowOptions, "words", "subwindow", "SubwindowLearner", voting=0.0, distributed=False
+    ),
 }
 
 

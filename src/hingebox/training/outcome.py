@@ -1,5 +1,6 @@
 """What training concluded about each class, for the model file and for the user."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,28 +15,35 @@ from hingebox.evaluation.label_share import labelled_share
 from hingebox.evaluation.matching import Matcher
 from hingebox.evaluation.precision import average_precision, counts_at
 from hingebox.parallel import SERIAL, Executor
-from hingebox.training.thresholds import FALLBACK_FLOOR, choose_floor, choose_threshold, fallback_threshold
+from hingebox.training.thresholds import (
+    FALLBACK_FLOOR,
+    Goal,
+    choose_floor,
+    choose_threshold,
+    fallback_threshold,
+    threshold_for,
+)
 from hingebox.training.validation import Choice
 
 _SELF_TEST_IMAGES = 8
 
 
-def class_outcome(
-    choice: Choice | None, objects: int, threshold: float | None, partial: bool | None
-) -> dict[str, Any]:
-    """``objects`` were trained on; ``threshold`` and ``partial`` are what the user stated."""
+def class_outcome(choice: Choice | None, objects: int, goal: Goal, partial: bool | None) -> dict[str, Any]:
+    """``objects`` were trained on; ``goal`` and ``partial`` are what the user stated."""
     outcome: dict[str, Any] = {"setting": dict(choice.setting) if choice else {}, "held_out_objects": 0}
     chosen, floor = fallback_threshold(objects), FALLBACK_FLOOR
     if choice and choice.matches.objects:
         share = labelled_share(choice.matches, partial)
         chosen = max(choose_threshold(choice.matches, share), -np.inf if choice.saw_background else chosen)
+        if goal.rate is not None:
+            chosen, outcome[goal.measure] = threshold_for(goal, choice.matches, share)
         floor = choose_floor(choice.matches, chosen, choice.images)
         outcome |= {
             "held_out_objects": choice.matches.objects,
             "ap50": average_precision(choice.matches),
             "labelled_share": share,
         }
-    chosen = chosen if threshold is None else float(threshold)
+    chosen = chosen if goal.threshold is None else float(goal.threshold)
     return outcome | {"threshold": chosen, "floor": min(floor, chosen)}
 
 
@@ -46,12 +54,29 @@ def summary(name: str, outcome: dict[str, Any], overlap: float) -> str:
     if not outcome["held_out_objects"]:
         return text + "not validated, so the fallback settings stand"
     text += f"AP50 {outcome['ap50']:.3f} on {outcome['held_out_objects']} held-out objects"
+    text += "".join(f", {key} {outcome[key]:.3f}" for key in ("precision", "recall") if key in outcome)
     if outcome["labelled_share"] < 1:
         text += (
             f"\n{name}: only about {outcome['labelled_share']:.0%} of the objects seem to be labelled, "
             "so the threshold allows for the rest and that AP50 understates; --no-partial-labels says that all are"
         )
     return text
+
+
+def warn_if_goal_in_doubt(goal: Goal, outcomes: Mapping[str, Mapping[str, Any]]) -> None:
+    if goal.rate is None:
+        return
+    wish = f"{goal.measure} {goal.rate:g}"
+    rates = {name: each[goal.measure] for name, each in outcomes.items() if goal.measure in each}
+    if unseen := [name for name in outcomes if name not in rates]:
+        warn(f"With no held-out objects, the threshold is not set for {wish}: {some_of(unseen)}")
+    if short := [f"{name} ({rate:.2f})" for name, rate in rates.items() if rate < goal.rate]:
+        warn(f"No threshold gives {wish} on held-out images, so the nearest is used: {some_of(short)}")
+    # With fewer objects, a single mistake is more than the goal allows.
+    least = round(1 / max(1 - goal.rate, 0.01))
+    counts = {name: outcomes[name]["held_out_objects"] for name in rates}
+    if few := [f"{name} ({count})" for name, count in counts.items() if count < least]:
+        warn(f"Fewer than {least} held-out objects cannot promise {wish} on new images: {some_of(few)}")
 
 
 def _phrase(key: str, value: Any) -> str:

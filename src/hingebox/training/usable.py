@@ -1,34 +1,46 @@
 """The part of a dataset that can be trained on. What is left out is named."""
 
+import zlib
+from hashlib import sha256
+
 import numpy as np
 
 from hingebox.boxes import Array, clip, sides
+from hingebox.cluster import local_threads, reachable
+from hingebox.data.checking import LEAST_USABLE_SIDE
 from hingebox.data.dataset import Dataset
-from hingebox.data.images import read_samples
+from hingebox.data.images import ImageSource, read_samples
 from hingebox.data.problems import some_of
 from hingebox.errors import HingeboxError, warn
 from hingebox.parallel import Executor
 
-_LEAST_SIDE = 2
-"""Pixels. A thinner box is a slip of the mouse."""
 
+def readable_images(data: Dataset, executor: Executor) -> tuple[Dataset, str]:
+    """The images that every worker can read, and a digest of them and their labels.
 
-def readable_images(data: Dataset, executor: Executor) -> Dataset:
-    """Decoding each image now, coarsely, keeps a damaged one from ending a long run."""
-
-    def fault(index: int) -> str:
-        try:
-            read_samples(data.images[index], shrink_to=1)
-        except HingeboxError as error:
-            return str(error)
-        return ""
-
-    faults = list(executor.map(fault, range(len(data))))
-    if faults and all(faults):
+    Decoding each image now, coarsely, keeps a damaged one from ending a long run.
+    """
+    looks = list(local_threads(executor).map(_look_at, data.images))
+    faults = [look for look in looks if isinstance(look, str)]
+    if faults and len(faults) == len(data):
         raise HingeboxError(f"no image can be read; {faults[0]}")
-    if any(faults):
-        warn(f"Left out unreadable images: {some_of(list(filter(None, faults)))}")
-    return data[[not each for each in faults]]
+    if faults:
+        warn(f"Left out unreadable images: {some_of(faults)}")
+    data = data[[not isinstance(look, str) for look in looks]]
+    data.images = reachable(executor, data.images)
+    digest = sha256(repr((data.classes, [look for look in looks if not isinstance(look, str)])).encode())
+    for boxes in data.boxes:
+        columns = [boxes.xyxy, boxes.label, *boxes.extras.values()]
+        digest.update(repr([column.tolist() for column in columns]).encode())
+    return data, digest.hexdigest()
+
+
+def _look_at(image: ImageSource) -> int | str:
+    """A checksum, or what is wrong."""
+    try:
+        return zlib.crc32(np.ascontiguousarray(read_samples(image, shrink_to=1)).data)
+    except HingeboxError as error:
+        return str(error)
 
 
 def usable_boxes(data: Dataset) -> Dataset:
@@ -41,7 +53,7 @@ def usable_boxes(data: Dataset) -> Dataset:
     kept, dropped = [], []
     for name, boxes, (width, height) in zip(data.names, data.boxes, data.sizes, strict=True):
         inside = boxes.replace(xyxy=clip(boxes.xyxy, width, height))
-        empty = sides(inside.xyxy).min(axis=1) < _LEAST_SIDE
+        empty = sides(inside.xyxy).min(axis=1) < LEAST_USABLE_SIDE
         kept.append(inside[~empty])
         dropped += [f"{name} {box.round().astype(int).tolist()}" for box in boxes.xyxy[empty]]
     if dropped:

@@ -10,14 +10,13 @@ import hingebox as hb
 from hingebox.boxes import clip, iou
 from hingebox.features.hog import Hog
 from hingebox.features.pyramid import Pyramid, PyramidSpec
-from hingebox.methods.star.fit import Fit
+from hingebox.methods.star.fit import Fit, Tools
 from hingebox.methods.star.geometry import window_boxes
 from hingebox.methods.star.model import StarModel
 from hingebox.methods.star.structured import StructuredObjective
 from hingebox.methods.star.template import Aspect, Template
 from hingebox.methods.star.view_reader import ViewReader
 from hingebox.methods.star.views import labelled_objects, make_views
-from hingebox.parallel import SERIAL
 
 COST, TOLERANCE = 0.01, 2e-3
 FORMS = [(rescaling, loss) for rescaling in ("slack", "margin") for loss in ("hit", "overlap")]
@@ -43,7 +42,7 @@ def structured_problem(seed, rescaling, loss, more=1):
         StructuredObjective, cost=COST, capacity=1 << 26, seed=0, rescaling=rescaling, loss=loss
     )
     return (
-        Fit(blank, [template], new_objective, ViewReader(data, spec, 0), SERIAL, seed, lambda: None),
+        Fit(blank, [template], Tools(new_objective, ViewReader(data, spec, 0)), seed),
         views,
         data,
     )
@@ -51,7 +50,7 @@ def structured_problem(seed, rescaling, loss, more=1):
 
 def every_window(fit, weights, pixels):
     """The visible box and the score w·ψ of each window there is."""
-    model, template = fit.searcher([weights]).model, fit.templates[0]
+    model, template = fit.searcher([weights], []).model, fit.templates[0]
     scanner, levels, pyramid = model.scanner, model.levels(model.size_ranges), Pyramid(pixels, model.spec)
     boxes, scores = [], []
     for scanned in (
@@ -89,10 +88,10 @@ def slack_by_enumeration(boxes, scores, truth, true_score, rescaling, loss):
 def test_the_most_violated_constraint_equals_enumeration(seed, rescaling, loss):
     fit, views, data = structured_problem(seed, rescaling, loss)
     fit.start(views)
-    fit.relabel(views, 0.7)
+    fit.relabel(views, fit.weights, 0.7)
     (objective,) = fit.objectives
     weights = np.random.default_rng(seed).normal(0, 0.1, objective.template.layout.size).astype(np.float32)
-    search, checked = fit.oracle([weights]), 0
+    search, checked = fit.oracle(views, [weights]), 0
     for view, visit in zip(views, fit.visits(views, exact=True), strict=True):
         found = {}
         for batch in search(visit)[0]:
@@ -113,7 +112,7 @@ def test_each_object_takes_its_best_window_among_those_that_fit():
     fit, views, data = structured_problem(0, "slack", "hit")
     fit.start(views)
     (weights,) = fit.weights
-    fit.relabel(views, 0.7)
+    fit.relabel(views, [weights], 0.7)
     for view in views:
         boxes, scores = every_window(fit, weights, data.pixels(view.image))
         for target in view.objects:
@@ -131,8 +130,9 @@ def test_cccp_never_rises_by_more_than_the_inner_gap(rescaling, loss):
     fit.given = [np.random.default_rng(0).normal(0, 1, fit.templates[0].layout.size)]
     objectives = []
     for _ in range(3):
-        fit.relabel(views, 0.5)
-        objectives.append(fit.mine(views, passes=100, tolerance=TOLERANCE, exact=True))
+        fit.relabel(views, fit.weights, 0.5)
+        fit.mine(views, passes=100, tolerance=TOLERANCE, exact=True)
+        objectives.append(fit.objectives[0].working_set.primal)
     assert (np.diff(objectives) <= TOLERANCE * np.array(objectives[1:])).all()
     assert objectives[-1] < objectives[0]
     (objective,), (weights,) = fit.objectives, fit.weights
@@ -144,4 +144,6 @@ def test_cccp_never_rises_by_more_than_the_inner_gap(rescaling, loss):
         for windows in [every_window(fit, weights, data.pixels(view.image))]
         for key, truth in objective.terms(view).items()
     ]
-    assert objectives[-1] == pytest.approx(weights @ weights / 2 + COST * sum(slacks), rel=1e-3)
+    biases = np.array([objective.template.layout.view(weights, f"offsets{k}")[0] for k in range(2)])
+    regulariser = (weights @ weights - 0.99 * biases @ biases) / 2
+    assert objectives[-1] == pytest.approx(regulariser + COST * sum(slacks), rel=1e-3)

@@ -9,6 +9,7 @@ from scipy import ndimage
 
 import hingebox as hb
 from hingebox.boxes import iou
+from hingebox.methods.pace import Pace
 from hingebox.methods.subwindow.learner import SubwindowLearner
 from hingebox.methods.subwindow.model import SubwindowModel
 from hingebox.methods.subwindow.options import SubwindowOptions
@@ -104,7 +105,7 @@ def test_structured_training_gives_tighter_boxes_than_binary(data, unseen):
 def test_threads_and_a_full_cache_do_not_change_the_model(data):
     one, two = (hb.train(data[:6], **QUICK | {"threads": threads}, val=False).model for threads in (1, 2))
     learner = SubwindowLearner(
-        data[:6], SubwindowOptions(words=64, zoom=1, cells=8), 0, SERIAL, Progress(), 1 << 30
+        data[:6], SubwindowOptions(words=64, zoom=1, cells=8), 0, SERIAL, Progress(), 1 << 30, Pace()
     )
     learner.cache = type(learner.cache)(data[:6], learner.cache.features, capacity=0)
     for other in (two, learner.finish(None)):

@@ -25,6 +25,8 @@ _CUTOFF = -1.02
 class HingeObjective(Objective):
     """An object is a slack with one constraint; a wrong window is a slack with one for each placement seen."""
 
+    entry = np.int8
+
     def set_truths(self, truths: Mapping[int, Vector]) -> None:
         rows = Rows()
         for key, vector in truths.items():
@@ -48,7 +50,7 @@ class HingeObjective(Objective):
             # Objects have the keys from 0 up.
             key = -1 - int.from_bytes(blake2b(name.tobytes(), digest_size=7).digest())
             negatives.add(key, Vector(offset, -values))
-        return negatives.batches(self.cost)
+        return [batch.quantised(self.entry) for batch in negatives.batches(self.cost)]
 
     def _quota(self, view: View) -> int:
         return _MOST_PER_VIEW + 2 * len(view.targets(self.template.label))

@@ -11,7 +11,7 @@ from hingebox.features.pyramid import CELL
 from hingebox.features.resize import resize
 from hingebox.features.rotation import Frame, warp
 from hingebox.methods.star.design import part_count
-from hingebox.methods.star.template import Aspect, Template
+from hingebox.methods.star.template import MOVE_FEATURE, Aspect, Template
 from hingebox.search.filter_bank import SUPPORT
 
 _RESTARTS = 8
@@ -69,6 +69,6 @@ def add_parts(template: Template, weights: Array, count: int | None) -> tuple[Te
         aspects.append(replace(aspect, anchors=np.array(anchors)))
         parts = np.array([fine[y : y + SUPPORT, x : x + SUPPORT] for y, x in anchors])
         pieces[f"parts{index}"] = parts / 2
-        pieces[f"deformation{index}"] = np.array([0, 0, _FIRST_STIFFNESS, _FIRST_STIFFNESS])
+        pieces[f"deformation{index}"] = np.array([0, 0, _FIRST_STIFFNESS, _FIRST_STIFFNESS]) / MOVE_FEATURE
     grown = replace(template, aspects=tuple(aspects))
     return grown, grown.layout.flatten(pieces)

@@ -1,29 +1,44 @@
 """What the training objectives share: one class's working set, and the choice of distinct wrong windows."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import Self
 
 import numpy as np
 
 from hingebox.boxes import Array
-from hingebox.methods.star.template import Template, Vector
+from hingebox.methods.star.template import COLOUR_WEIGHT, Template, Vector
 from hingebox.methods.star.views import View
 from hingebox.methods.star.windows import Windows
 from hingebox.search.suppression import Suppression
 from hingebox.svm.dense import Constraints, DenseStore
 from hingebox.svm.working_set import WorkingSet
 
+_BALANCING = 0.5
+_LEAST_RESTRAINT = 0.2
 _DISTINCT = Suppression(np.full((1, 1), 0.5), np.ones((1, 1)))
 
 
 class Objective(ABC):
     """``½‖w‖² + cost · Σ ξ`` for one class."""
 
+    entry: type = np.int16
+    """What the cached vectors are made of."""
+
     def __init__(self, template: Template, cost: float, capacity: int, seed: int) -> None:
         self.template, self.cost = template, cost
         self.labelled_share = 1.0
-        self.store = DenseStore(template.layout, np.int16)
+        self.restraints = np.ones(len(template.aspects))
+        self.store = DenseStore(template.layout, self.entry)
+        self.store.spills_above = capacity
         self.working_set = WorkingSet(self.store, capacity, seed)
+
+    def searching(self, views: Sequence[View]) -> Self:
+        """A copy with only what `picker` and `violators` need for these views, light enough to send to workers."""
+        light = copy.copy(self)
+        del light.store, light.working_set
+        return light
 
     def set_aside(self, key: int) -> None:
         """Forget an object that no window fits."""
@@ -37,6 +52,20 @@ class Objective(ABC):
     def set_cost(self, cost: float) -> None:
         self.working_set.scale_costs(cost / self.cost)
         self.cost = cost
+
+    def regularise(self, colour_weight: float = COLOUR_WEIGHT) -> None:
+        self.working_set.set_layout(self.template.weighted_layout(colour_weight, self.restraints))
+
+    def balance(self) -> None:
+        """Restrain strong aspects more and weak ones less, which tends to penalising only the strongest.
+
+        Otherwise an aspect that loses objects to another grows weaker, loses more, and dies.
+        """
+        strengths = self.template.strengths(self.working_set.weights)
+        if len(strengths) > 1 and strengths.any():
+            restraints = self.restraints * strengths**_BALANCING
+            self.restraints = np.maximum(restraints / restraints.mean(), _LEAST_RESTRAINT)
+            self.regularise()
 
     @abstractmethod
     def set_truths(self, truths: Mapping[int, Vector]) -> None:

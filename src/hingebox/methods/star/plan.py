@@ -13,12 +13,15 @@ from hingebox.methods.star.design import design, part_count
 from hingebox.methods.star.model import StarModel
 from hingebox.methods.star.options import PartsOptions, RigidOptions, TruncationOptions
 from hingebox.methods.star.orientation import orient
+from hingebox.methods.star.schedule import rounds
 from hingebox.methods.star.template import Template
 from hingebox.methods.star.views import NO_SIZES, cut_views, labelled_objects, make_views, one_target_each
 
 _ROTATIONS = 16
 _ENOUGH_OVERLAP = 0.7
 _OVERHANG, _TRUNCATION_OVERHANG = 0.3, 0.5
+_STIFFNESS = 0.02
+_BASE_NEED = 300
 _COST = 0.12
 """Of a slack, were there one object. Parts, with a longer ψ, take less; structured training, with few slacks, more."""
 
@@ -36,7 +39,7 @@ class Plan:
 
         features = Hog(colour=options.colour is not False)
         self.templates = [
-            Template(label, features, each.aspects, options.mirror, _OVERHANG)
+            Template(label, features, each.aspects, options.mirror, _OVERHANG, least_stiffness=_STIFFNESS)
             for label, each in enumerate(designs)
         ]
         self.blank = StarModel(
@@ -73,6 +76,14 @@ class Plan:
         crowded = [len(own) >= CROWDED * len(set(own["image"].tolist())) for own in self._by_class]
         stated = self.options.partial_labels
         return [label for label, each in enumerate(crowded) if (each if stated is None else stated)]
+
+    def rounds(self, views: int) -> list[list[int]]:
+        return rounds(views, bool(self.parts), self.options.rotations)
+
+    def share_of_examples(self, label: int) -> float:
+        """Support vectors grow with a class's objects, from a base that any class needs."""
+        needs = [len(own) + _BASE_NEED for own in self._by_class]
+        return needs[label] / sum(needs)
 
     def shares_of_c(self, label: int) -> int:
         """The structured objective divides C among its slacks; the latent SVM gives each all of it."""

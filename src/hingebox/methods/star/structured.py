@@ -6,7 +6,8 @@ Each view also has a slack whose truth is "no object", over the windows that hit
 is the paper's term; for a labelled one it keeps scores comparable between images, as users' sets have few empty ones.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import Self
 
 import numpy as np
 
@@ -55,6 +56,11 @@ class StructuredObjective(Objective):
                 rows.add(key, _combine((1.0, stored), (scale, truth), (-scale, old)), row["margin"])
             rows.add(key, truth, 1.0)  # against "no object"
         working_set.replace(*rows.batches(self.cost))
+
+    def searching(self, views: Sequence[View]) -> Self:
+        light = super().searching(views)
+        light.truths = {key: truth for view in views for key, truth in self.terms(view).items() if key >= 0}
+        return light
 
     def set_aside(self, key: int) -> None:
         super().set_aside(key)

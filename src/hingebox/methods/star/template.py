@@ -1,9 +1,9 @@
 """One class's weights: their layout, the components they define, and the feature map ψ that matches."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,10 +14,11 @@ from hingebox.methods.star.component import Component
 from hingebox.search.filter_bank import SUPPORT
 from hingebox.svm.blocks import Block, Layout
 
-BIAS_FEATURE = 10.0
-"""A large constant feature leaves the bias almost free, and needs no special case in the solver."""
+_BIAS_REGULARISATION = 0.01
+"""The bias is almost free, and needs no special case in the solver."""
+MOVE_FEATURE = 1 / 16
+"""What a part's move of one cell adds to ψ. No entry then passes 1, so that 8 bits hold them all."""
 _DEFORMATION_REGULARISATION = 10.0
-_LEAST_STIFFNESS = 0.02
 COLOUR_WEIGHT = 4
 _COUNT_FEATURE = 0.2
 """What each hidden cell adds to its count: about the size of a HOG feature."""
@@ -64,6 +65,11 @@ class Template:
     counts_hidden: bool = False
     """One weight on the number of cells outside the image, instead of a weight for each cell."""
     occlusion: bool = False
+    least_stiffness: float = 0.02
+    """The floor of the quadratic deformation costs."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @cached_property
     def variants(self) -> list[Variant]:
@@ -75,23 +81,40 @@ class Template:
     def layout(self) -> Layout:
         return self.weighted_layout(COLOUR_WEIGHT)
 
-    def weighted_layout(self, colour_weight: float) -> Layout:
-        """Colour channels are regularised ``colour_weight`` times less than HOG's; 0 switches them off."""
+    def weighted_layout(self, colour_weight: float, restraints: Array | None = None) -> Layout:
+        """Colour channels are regularised ``colour_weight`` times less than HOG's; 0 switches them off.
+
+        ``restraints`` multiplies the regularisation of each aspect's filters.
+        """
         blocks, channels = [], self.features.channels
         factors = np.where(
             np.arange(channels) < GREY_CHANNELS, 1, 1 / colour_weight if colour_weight else np.inf
         )
         for index, aspect in enumerate(self.aspects):
-            count = len(aspect.anchors)
-            stiffness = (-np.inf, -np.inf, _LEAST_STIFFNESS, _LEAST_STIFFNESS)
+            count, own = len(aspect.anchors), factors * (1 if restraints is None else restraints[index])
+            stiffness = (
+                np.array([-np.inf, -np.inf, self.least_stiffness, self.least_stiffness]) / MOVE_FEATURE
+            )
             blocks += [
-                Block(f"root{index}", (*aspect.shape, channels), factors),
-                Block(f"parts{index}", (count, SUPPORT, SUPPORT, channels), factors),
-                Block(f"deformation{index}", (count, 4), _DEFORMATION_REGULARISATION, stiffness),
+                Block(f"root{index}", (*aspect.shape, channels), own),
+                Block(f"parts{index}", (count, SUPPORT, SUPPORT, channels), own),
+                Block(
+                    f"deformation{index}",
+                    (count, 4),
+                    _DEFORMATION_REGULARISATION * MOVE_FEATURE**2,
+                    stiffness,
+                ),
                 # The bias, the bias on fine levels, and the counts of outside and of occluded cells.
-                Block(f"offsets{index}", (4,)),
+                Block(f"offsets{index}", (4,), (_BIAS_REGULARISATION, 1, 1, 1)),
             ]
         return Layout(blocks)
+
+    def strengths(self, weights: Array) -> Array:
+        """The squared norm of each aspect's filters, as the plain layout regularises them."""
+        squares = weights**2 * self.layout.spread("regularisation")
+        return np.array(
+            [squares[self.layout.span(f"root{k}", f"parts{k}")].sum() for k in range(len(self.aspects))]
+        )
 
     def _shown(self, variant: Variant) -> tuple[Array, Array]:
         """Which cells of the unflipped root are seen, and the object's visible box within it."""
@@ -119,8 +142,8 @@ class Template:
                 root=root * seen,
                 parts=blocks[f"parts{index}"],
                 anchors=aspect.anchors,
-                deformation=blocks[f"deformation{index}"],
-                bias=bias * BIAS_FEATURE + occluded * _COUNT_FEATURE * float((1 - seen).sum()),
+                deformation=blocks[f"deformation{index}"] * MOVE_FEATURE,
+                bias=bias + occluded * _COUNT_FEATURE * float((1 - seen).sum()),
                 fine_bias=fine_bias,
                 window=window,
                 overhang=overhang,
@@ -143,7 +166,7 @@ class Template:
         )
         order, outside = self._channels[variant.flipped], self._outside
         _cut(cells, np.array([corner], np.int64), variant.flipped, order, outside, root[None])
-        offsets[:2] = BIAS_FEATURE, fine
+        offsets[:2] = 1, fine
         if variant.hidden:
             seen, _ = self._shown(variant)
             root *= seen
@@ -158,7 +181,7 @@ class Template:
             if variant.flipped:
                 moves[:, 1] = 2 * aspect.shape[1] - SUPPORT - moves[:, 1]
             moves = (moves - aspect.anchors)[:, ::-1]
-            deformation[:, :2], deformation[:, 2:] = -moves, -(moves**2)
+            deformation[:, :2], deformation[:, 2:] = -moves * MOVE_FEATURE, -(moves**2) * MOVE_FEATURE
         return Vector(span.start, values)
 
     @cached_property

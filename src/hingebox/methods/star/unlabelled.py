@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from hingebox.boxes import Array, Boxes, iou
+from hingebox.boxes import Boxes, iou
 from hingebox.evaluation.label_share import labelled_share
 from hingebox.evaluation.matching import FALSE, TRUE, Matcher
-from hingebox.methods.star.model import StarModel
 from hingebox.methods.star.views import NO_SIZES, OBJECT, View
+from hingebox.methods.star.windows import Searcher
 from hingebox.parallel import SERIAL
 from hingebox.search.suppression import Suppression
 
@@ -23,8 +23,9 @@ _RECALL = 0.98
 """Unlabelled detections are shielded down to the score that finds this share of the labelled objects."""
 
 
-def survey(model: StarModel, view: View, pixels: Array, labels: Sequence[int]) -> Boxes:
+def survey(searcher: Searcher, labels: Sequence[int], view: View) -> Boxes:
     """A view's detections of these classes."""
+    model, pixels = searcher.model, searcher.reader.pixels(view)
     sizes = [size if label in labels else NO_SIZES for label, size in enumerate(view.sizes)]
     found = (
         model.search(pixels, np.full(len(sizes), _FLOOR), sizes, SERIAL)

@@ -1,43 +1,62 @@
 """The pixels of training views, decoded on demand."""
 
+import copy
+from collections.abc import Hashable, Iterable
 from threading import Lock, local
-
-import numpy as np
+from typing import Any
 
 from hingebox.boxes import Array
+from hingebox.data.crops import region_of
 from hingebox.data.dataset import Dataset
+from hingebox.data.images import read_image
 from hingebox.features.pyramid import Pyramid, PyramidSpec
 from hingebox.features.rotation import Frame
 from hingebox.methods.star.views import View
+
+
+class _Shelf:
+    """Keeps what it is given until it is full. A copy sent to another process is empty, and keeps nothing."""
+
+    def __init__(self, capacity: int) -> None:
+        self.kept: dict[Hashable, Array] = {}
+        self.latest = local()
+        self._free, self._lock = capacity, Lock()
+
+    def offer(self, key: Hashable, array: Array) -> None:
+        with self._lock:
+            if array.nbytes <= self._free and key not in self.kept:
+                self.kept[key] = array
+                self._free -= array.nbytes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Shelf, (0,)
 
 
 class ViewReader:
     """Decodes views, and keeps as many of them as fit in ``capacity`` bytes."""
 
     def __init__(self, data: Dataset, spec: PyramidSpec, capacity: int) -> None:
-        self._data, self._spec, self._free = data, spec, capacity
-        self._kept: dict[int, Array] = {}
-        self._lock, self._latest = Lock(), local()
+        self._sources, self._intensity = dict(enumerate(data.images)), data.intensity
+        self._spec, self._shelf = spec, _Shelf(capacity)
+
+    def only(self, views: Iterable[View]) -> "ViewReader":
+        """A reader of just these views, so that workers are not sent the whole set."""
+        narrow = copy.copy(self)
+        narrow._sources = {view.image: self._sources[view.image] for view in views}
+        return narrow
 
     def _image(self, index: int) -> Array:
-        if index in self._kept:
-            return self._kept[index]
+        if index in self._shelf.kept:
+            return self._shelf.kept[index]
         # A thread's successive views are often of one image.
-        if getattr(self._latest, "index", None) != index:
-            self._latest.image, self._latest.index = self._data.pixels(index), index
-        image = self._latest.image
-        with self._lock:
-            if image.nbytes <= self._free and index not in self._kept:
-                self._kept[index] = image
-                self._free -= image.nbytes
-        return image
+        latest = self._shelf.latest
+        if getattr(latest, "index", None) != index:
+            latest.image, latest.index = read_image(self._sources[index], self._intensity), index
+        self._shelf.offer(index, latest.image)
+        return latest.image
 
     def pixels(self, view: View) -> Array:
-        image = self._image(view.image)
-        x0, y0, x1, y1 = view.region
-        beyond = np.maximum([(-y0, y1 - image.shape[0]), (-x0, x1 - image.shape[1]), (0, 0)], 0)
-        inside = image[max(y0, 0) : y1, max(x0, 0) : x1]
-        return np.pad(inside, beyond, "edge") if beyond.any() else inside
+        return region_of(self._image(view.image), view.region)
 
     def pyramid(self, view: View, frame: Frame, halvings: int) -> Pyramid:
         return Pyramid(frame.canvas(self.pixels(view)), self._spec, halvings)

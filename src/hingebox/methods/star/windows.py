@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,21 +42,32 @@ class Windows:
     window: Callable[[int], Window]
 
 
+def with_weights(blank: StarModel, templates: Sequence[Template], weights: Sequence[Array]) -> StarModel:
+    pairs = zip(templates, weights, strict=True)
+    return replace(blank, components=tuple(c for template, w in pairs for c in template.components(w)))
+
+
 class Searcher:
     """Searches views with frozen weights."""
 
-    def __init__(self, model: StarModel, templates: Sequence[Template], reader: ViewReader) -> None:
-        self.model, self._templates, self._reader = model, templates, reader
+    def __init__(
+        self, blank: StarModel, templates: Sequence[Template], weights: Sequence[Array], reader: ViewReader
+    ) -> None:
+        self._blank, self._templates, self.weights, self.reader = blank, templates, weights, reader
+        self.model = model = with_weights(blank, templates, weights)
         self._scanner = model.scanner
         self._variants = [variant for template in templates for variant in template.variants]
         self._roundness = np.array(model.roundness or [0.0] * len(templates))
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Searcher, (self._blank, self._templates, self.weights, self.reader)
 
     def _scan(
         self, view: View, frame: Frame, sizes: Sequence[SizeRange], phases: Container[int] | None = None
     ) -> Iterator[ScannedLevel]:
         model, levels = self.model, self.model.levels(sizes)
         if (levels[:, 0] <= levels[:, 1]).any():
-            pyramid = self._reader.pyramid(view, frame, model.halvings(model.levels(view.sizes)))
+            pyramid = self.reader.pyramid(view, frame, model.halvings(model.levels(view.sizes)))
             for chain in self._scanner.chains(pyramid, levels):
                 if phases is None or chain.start % chain.step in phases:
                     yield from self._scanner.scan(pyramid, chain, levels)
@@ -95,7 +106,7 @@ class Searcher:
                     (here["fit"] == best["fit"]) & (here["score"] > best["score"])
                 )
                 best[better] = here[better]
-                positions, grids = here["position"][better], _grids_only(scanned)
+                positions, grids = here["position"][better], scanned.grids_only()
                 for place, position, placed in zip(
                     np.argwhere(better).tolist(),
                     positions,
@@ -136,7 +147,7 @@ class Searcher:
                         overlaps.flat[picked],
                     )
                 )
-                levels[scanned.level] = _grids_only(scanned)
+                levels[scanned.level] = scanned.grids_only()
         positions, placed, scores, overlaps = (
             np.concatenate(column) for column in zip(*columns, strict=True)
         )
@@ -171,7 +182,3 @@ class Searcher:
         positions = np.array([window.position for window in windows])
         placed = np.array([window.placed for window in windows])
         return window_boxes(self._scanner, positions), part_boxes(self._scanner, positions, placed)
-
-
-def _grids_only(scanned: ScannedLevel) -> ScannedLevel:
-    return replace(scanned, scores=_NOTHING, part_responses=_NOTHING)

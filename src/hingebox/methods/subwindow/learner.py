@@ -8,6 +8,7 @@ from hingebox.boxes import Array
 from hingebox.data.dataset import Dataset
 from hingebox.errors import HingeboxError
 from hingebox.methods.model import Setting, Trial
+from hingebox.methods.pace import Pace
 from hingebox.methods.subwindow.examples import Scene, scenes
 from hingebox.methods.subwindow.kernels import AdditiveKernel, Kernel, LinearKernel
 from hingebox.methods.subwindow.locator import Locator, OutputSpace
@@ -43,10 +44,11 @@ class SubwindowLearner:
         executor: Executor,
         progress: Progress,
         memory: int,
+        pace: Pace,
         cache: WordCache | None = None,
     ) -> None:
         self.dataset, self.options, self.seed = dataset, options, seed
-        self.executor, self.progress, self.memory = executor, progress, memory
+        self.executor, self.progress, self.memory, self.pace = executor, progress, memory, pace
         choices = _STRUCTURED_CS if options.structured else _BINARY_CS
         self.Cs = choices if options.C is None else (float(options.C),)
         self.fallback = _FALLBACK_C if options.C is None else self.Cs[0]
@@ -143,7 +145,7 @@ class SubwindowLearner:
             steps_left *= 1 - share
 
         if self.options.structured:
-            path = train_structured(task, Cs, partial(advance, _PASS_SHARE))
+            path = train_structured(task, Cs, partial(advance, _PASS_SHARE), self.pace.out_of_time)
         else:
             path = train_binary(task, Cs, partial(sample_at_random, limits, self.seed))
         for C, fit in zip(Cs, path, strict=True):

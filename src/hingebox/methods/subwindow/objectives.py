@@ -63,7 +63,10 @@ class Fit(NamedTuple):
 
 
 def train_structured(
-    task: Task, Cs: Sequence[float], on_pass: Callable[[], None] = lambda: None
+    task: Task,
+    Cs: Sequence[float],
+    on_pass: Callable[[], None] = lambda: None,
+    out_of_time: Callable[[], bool] = lambda: False,
 ) -> Iterator[Fit]:
     """Margin rescaling by cutting planes: ``w·ψ(x, y) − w·ψ(x, y') ≥ Δ(y, y') − ξ`` for all ``y'``."""
     examples = [Example(scene, rank) for scene in task.scenes for rank in range(len(scene.objects) + 1)]
@@ -89,7 +92,7 @@ def train_structured(
                 max_epochs=_EPOCHS,
                 executor=task.executor,
             )
-            if converged:
+            if converged or out_of_time():
                 break
             working_set.prune(patience=5)
             on_pass()
