@@ -6,7 +6,7 @@ import numpy as np
 
 from hingebox.export.boxes import GraphBoxes, area
 from hingebox.onnx_graph import Tensor
-from hingebox.search.suppression import _BACKGROUND_SCORE, _LEAST_VOTING_OVERLAP, Suppression
+from hingebox.search.suppression import BACKGROUND_SCORE, LEAST_VOTING_OVERLAP, Suppression
 
 _GONE = -1e30
 _ROUNDING = 1e-5
@@ -38,8 +38,8 @@ def suppress(candidates: GraphBoxes, rule: Suppression, lowest: float) -> GraphB
         box = candidates.xyxy.take(best)
         if rule.voting:
             voters, top = removed.flatnonzero(), score.take(best)
-            votes = rule.voting * (top - _BACKGROUND_SCORE).maximum(0.1) - (top - left.take(voters))
-            near = shared.take(voters) >= _LEAST_VOTING_OVERLAP * union.take(voters)
+            votes = rule.voting * (top - BACKGROUND_SCORE).maximum(0.1) - (top - left.take(voters))
+            near = shared.take(voters) >= LEAST_VOTING_OVERLAP * union.take(voters)
             votes = votes.op("Relu") * (near & label.take(voters).equals(own)).astype(np.float32)
             box = (votes[:, None] * candidates.xyxy.take(voters)).sum(0) / votes.sum(0)
         left = left.minimum((removed.astype(np.float32) * 2 - 1) * _GONE)

@@ -7,8 +7,8 @@ import numpy as np
 from hingebox.boxes import Array, area, sides
 from hingebox.jit import kernel
 
-_LEAST_VOTING_OVERLAP = 0.4
-_BACKGROUND_SCORE = -1.1
+LEAST_VOTING_OVERLAP = 0.4
+BACKGROUND_SCORE = -1.1
 """Training holds background just under the margin at −1."""
 
 
@@ -26,7 +26,7 @@ class Suppression:
 
     def vote_range(self, scores: Array) -> Array:
         """How far below each kept score its voters reach."""
-        return self.voting * np.maximum(scores - _BACKGROUND_SCORE, 0.1)
+        return self.voting * np.maximum(scores - BACKGROUND_SCORE, 0.1)
 
     def keep(self, xyxy: Array, classes: Array) -> Array:
         """Which boxes survive. They must come best first."""
@@ -43,7 +43,7 @@ class Suppression:
         shared = area(
             np.hstack([np.maximum(own, xyxy[winners])[:, :2], np.minimum(own, xyxy[winners])[:, 2:]])
         )
-        near = shared >= _LEAST_VOTING_OVERLAP * (area(own) + area(xyxy[winners]) - shared)
+        near = shared >= LEAST_VOTING_OVERLAP * (area(own) + area(xyxy[winners]) - shared)
         weights = near * votes[voters]
         sums = np.array([np.bincount(winners, weights * column, len(xyxy))[kept] for column in (*own.T, 1)])
         return kept, (sums[:4] / sums[4]).T
