@@ -6,6 +6,7 @@ register blocks, and only `loop` and `when` remain at run time. LLVM lowers the 
 AVX-512, AVX2 or NEON. Arrays arrive as `Memory`, must be contiguous, and are not bounds-checked.
 """
 
+import ctypes
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -22,6 +23,10 @@ _features = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is 
 LANES = 16 if "+avx512f" in _features else 8
 """Floats in the widest vector worth using."""
 
+BYTES = 32
+"""Bytes that `byte_products` multiplies at once."""
+
+_SHORTS = ir.VectorType(ir.IntType(16), BYTES // 2)
 _FLOAT, _INDEX, _LANE = ir.FloatType(), ir.IntType(64), ir.IntType(32)
 _builder: ContextVar[Any] = ContextVar("builder")
 
@@ -35,7 +40,7 @@ def aligned(shape: tuple[int, ...], spare: int = 4 * LANES) -> np.ndarray:
     """An empty float32 array that starts on a cache line, with ``spare`` floats after it for vectors to overrun."""
     size = math.prod(shape)
     raw = np.empty(size + 16 + spare, np.float32)
-    start = -raw.ctypes.data % 64 // 4
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % 64 // 4
     return raw[start : start + size].reshape(shape)
 
 
@@ -109,12 +114,12 @@ class Value:
     def min(self, other: "Value | float") -> "Value":
         return self.where(self < other, other)
 
-    def spread(self) -> "Value":
+    def spread(self, lanes: int = LANES) -> "Value":
         """An integer, as a float in every lane."""
         builder = _builder.get()
         empty = ir.Constant(ir.VectorType(_FLOAT, 1), None)
         single = Value(builder.insert_element(empty, builder.sitofp(self.raw, _FLOAT), _LANE(0)))
-        return single.shuffle(single, [0] * LANES)
+        return single.shuffle(single, [0] * lanes)
 
     def sqrt(self) -> "Value":
         builder, kind = _builder.get(), self.raw.type
@@ -132,8 +137,8 @@ def constant(number: float, lanes: int = LANES) -> Value:
     return Value(ir.Constant(ir.VectorType(_FLOAT, lanes), [number] * lanes))
 
 
-def lane_numbers() -> Value:
-    return Value(ir.Constant(ir.VectorType(_FLOAT, LANES), list(range(LANES))))
+def lane_numbers(lanes: int = LANES) -> Value:
+    return Value(ir.Constant(ir.VectorType(_FLOAT, lanes), list(range(lanes))))
 
 
 class Memory:
@@ -156,6 +161,10 @@ class Memory:
         builder = _builder.get()
         raw = builder.load(self._as_vector(lanes), align=1)
         return Value(raw if raw.type.element == _FLOAT else builder.uitofp(raw, _like(raw.type, _FLOAT)))
+
+    def bytes(self) -> Value:
+        """`BYTES` consecutive bytes, as they are."""
+        return Value(_builder.get().load(self._as_vector(BYTES), align=1))
 
     def store(self, value: Value) -> None:
         builder, element = _builder.get(), self.pointer.type.pointee
@@ -217,6 +226,39 @@ def transpose(rows: Sequence[Value]) -> list[Value]:
             rows[low] = first.shuffle(second, keep)
             rows[low + span] = first.shuffle(second, [lane + span for lane in keep])
     return rows
+
+
+def no_products() -> Value:
+    return Value(ir.Constant(_SHORTS, None))
+
+
+def byte_products(unsigned: Value, signed: Value) -> Value:
+    """The sum of each two neighbouring products, in 16 bits, which it must fit."""
+    builder = _builder.get()
+    if "+avx2" in _features:
+        signature = ir.FunctionType(_SHORTS, [unsigned.raw.type] * 2)
+        multiply = cgutils.get_or_insert_function(builder.module, signature, "llvm.x86.avx2.pmadd.ub.sw")
+        return Value(builder.call(multiply, [unsigned.raw, signed.raw]))
+    wide = ir.VectorType(_SHORTS.element, BYTES)
+    return _neighbour_sums(Value(builder.zext(unsigned.raw, wide)) * Value(builder.sext(signed.raw, wide)))
+
+
+def _neighbour_sums(values: Value) -> Value:
+    count = values.raw.type.count
+    return values.shuffle(values, range(0, count, 2)) + values.shuffle(values, range(1, count, 2))
+
+
+def totals(products: Sequence[Value]) -> Value:
+    """The total of each of eight sums of `byte_products`, as a vector of floats."""
+    builder = _builder.get()
+    rows = [_neighbour_sums(Value(builder.sext(row.raw, _like(_SHORTS, _LANE)))) for row in products]
+    within_halves = [0, 2, 8, 10, 4, 6, 12, 14]
+    for lanes, step in ((within_halves, 1), (within_halves, 1), ([0, 1, 2, 3, 8, 9, 10, 11], 4)):
+        rows = [
+            a.shuffle(b, lanes) + a.shuffle(b, [lane + step for lane in lanes])
+            for a, b in zip(rows[::2], rows[1::2], strict=True)
+        ]
+    return Value(builder.sitofp(rows[0].raw, ir.VectorType(_FLOAT, 8)))
 
 
 def routine(body: Callable[..., None]) -> Any:

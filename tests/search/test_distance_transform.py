@@ -27,8 +27,9 @@ def test_values_and_placements_equal_brute_force(seed, height, width, limit):
         anchors = np.argwhere(np.ones((height, width)))
         used = (unused[part, :, 0] <= anchors) & (anchors < (height, width) - unused[part, :, 1])
         anchors = anchors[(used & (anchors % 2 == phases[part])).all(axis=1)]
-        placed = transform.place(moves, halved[0], np.full(len(anchors), part), anchors)
-        for anchor, (y, x) in zip(anchors, placed, strict=True):
+        placed, none = np.empty((len(anchors), 1, 2), int), np.zeros((count, 2), int)
+        transform.place(moves, halved[0], np.full((len(anchors), 1), part), anchors, none, none[0], placed)
+        for anchor, (y, x) in zip(anchors, placed[:, 0], strict=True):
             dy, dx = np.indices((height, width)) - anchor[:, None, None]
             table = (
                 responses[group, :height, :width, lane] - np.stack([dx, dy, dx**2, dy**2], 2) @ costs[part]

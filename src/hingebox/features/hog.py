@@ -37,6 +37,13 @@ class Hog:
         return (np.arange(self.channels) == TRUNCATION).astype(np.float32)
 
     @property
+    def ceilings(self) -> Array:
+        """Each channel lies between 0 and this."""
+        ceilings = np.full(self.channels, 0.4, np.float32)
+        ceilings[27:TRUNCATION], ceilings[TRUNCATION] = 0.85, 1
+        return ceilings
+
+    @property
     def mirror(self) -> Array:
         """The channel order that goes with reversing the columns."""
         return np.array([*_MIRROR, *range(GREY_CHANNELS, self.channels)])

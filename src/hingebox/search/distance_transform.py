@@ -61,11 +61,21 @@ class DistanceTransform:
         else:
             _bounded(responses, layout, self._taps, self._unused, group, wanted, halved, best, moves)
 
-    def place(self, moves: Array, table: Array, parts: Array, anchors: Array) -> Array:
-        """Where each of ``parts`` went from its anchor ``(y, x)``; ``table`` is a row of the results' layout."""
-        y, x = (anchors // 2).T
-        codes = moves[parts // LANES, table[START] + y * table[PITCH] + x, parts % LANES]
-        return anchors // 2 * 2 - self._reach + np.stack(np.divmod(codes, 2 * self._reach + 2), axis=-1)
+    def place(
+        self,
+        moves: Array,
+        table: Array,
+        parts: Array,
+        corners: Array,
+        rests: Array,
+        margin: Array,
+        placed: Array,
+    ) -> None:
+        """Write where ``parts[i, j]`` went from its anchor, ``corners[i] + rests[part]``, less ``margin``.
+
+        ``table`` is a row of the results' layout. Negative parts are passed over.
+        """
+        _place(moves, table, self._reach, parts, corners, rests, margin, placed)
 
 
 def _best_of_taps(
@@ -243,3 +253,24 @@ def _unbounded(
                 for x in range(columns):
                     dy, dx = ys[y, xs[x]] - 2 * y + _FURTHEST, xs[x] - 2 * x + _FURTHEST
                     moves[group, at + x, lane] = dy * (2 * _FURTHEST + 2) + dx
+
+
+@kernel
+def _place(
+    moves: Array,
+    table: Array,
+    reach: int,
+    parts: Array,
+    corners: Array,
+    rests: Array,
+    margin: Array,
+    placed: Array,
+) -> None:
+    for row in range(len(parts)):
+        for slot in range(parts.shape[1]):
+            part = parts[row, slot]
+            if part >= 0:
+                y, x = (corners[row, 0] + rests[part, 0]) // 2, (corners[row, 1] + rests[part, 1]) // 2
+                code = np.uint64(moves[part // LANES, table[START] + y * table[PITCH] + x, part % LANES])
+                placed[row, slot, 0] = 2 * y + np.int64(code // np.uint64(2 * reach + 2)) - reach - margin[0]
+                placed[row, slot, 1] = 2 * x + np.int64(code % np.uint64(2 * reach + 2)) - reach - margin[1]

@@ -24,17 +24,20 @@ START, PITCH, HEIGHT, WIDTH = range(4)
 _VALID = TILE - SUPPORT + 1
 _BLOCK = 3
 """Pairs multiplied at once, at two frequencies and by two groups: 12 accumulators leave AVX2 four registers."""
+_UNROLL = 2
 _PLANES = 3
 """A spectrum is kept as a, b and a + b, for complex products of three multiplications."""
 _SCRATCH = TILE * ROW + PAIR
 _LINE = 16
 """Floats in a cache line."""
+_SPECTRUM = TILE * TILE * _PLANES * LANES + 5 * _LINE
+"""One pair's vector of channels, ``[frequency, plane, lane]``, padded to keep neighbours in different cache sets."""
 
 
 def _frequencies() -> Array:
     """``[bin, (k, −k), (in a spectrum, in a scratch tile)]``: a real filter's values there are conjugates."""
     y, x = np.divmod(np.arange(TILE * TILE), TILE)
-    places = np.column_stack([y * TILE + x, y * ROW + x * PAIR])
+    places = np.column_stack([(y * TILE + x) * _PLANES * LANES, y * ROW + x * PAIR])
     opposite = places[-y % TILE * TILE + -x % TILE]
     return np.stack([places, opposite], axis=1)[places[:, 0] <= opposite[:, 0]]
 
@@ -42,13 +45,12 @@ def _frequencies() -> Array:
 def _basis() -> Array:
     """From a filter's cells to its conjugate spectrum, scaled for the inverse transform."""
     waves = np.exp(2j * np.pi * np.outer(np.arange(TILE), np.arange(SUPPORT)) / TILE)
-    basis = np.kron(waves, waves)[_FREQUENCIES[:_BINS, 0, 0]] / TILE**2
+    basis = np.kron(waves, waves)[_FREQUENCIES[:, 0, 0] // (_PLANES * LANES)] / TILE**2
     return np.stack([basis.real, basis.imag], axis=1).reshape(2 * _BINS, -1).astype(np.float32)
 
 
-_BINS = TILE * TILE // 2 + 2
-_FREQUENCIES = np.resize(_frequencies(), (_BINS + 1, 2, 2))
-"""The first comes again at the end, for the last to prefetch."""
+_FREQUENCIES = _frequencies()
+_BINS = len(_FREQUENCIES)
 _BASIS = _basis()
 
 
@@ -84,18 +86,18 @@ class FilterBank:
         sizes = np.array([grid.shape[:2] for grid in grids])
         # Further out than a filter reaches, its response is constant and needs no tile.
         lead = np.minimum(margin, SUPPORT - 1)
-        tiles = -(-(sizes + lead) // _VALID)
+        tiles = -(-(sizes + lead) // _VALID) * wanted.any(axis=1, keepdims=True)
         tiled = np.column_stack([np.broadcast_to(margin - lead, tiles.shape), tiles * _VALID])
         layout, length = lay_out(
             sizes + 2 * margin, np.maximum(sizes + 2 * margin, tiled[:, :2] + tiled[:, 2:])
         )
         firsts = np.concatenate([[0], np.cumsum((tiles[:, 0] * tiles[:, 1] + 1) // 2)])
-        spectra = aligned((-(-firsts[-1] // _BLOCK), TILE * TILE * _PLANES * len(self._outside) * _BLOCK))
-        spectra[-1] = 0  # stale denormals in unused pairs would be slow
+        spectra = aligned((-(-firsts[-1] // _BLOCK), len(self._outside) // LANES * _BLOCK * _SPECTRUM))
+        spectra[-1:] = 0  # stale denormals in unused pairs would be slow
         targets = np.empty((firsts[-1], 3), np.int64)
         scratch = aligned((4 * _BLOCK, _SCRATCH))
-        for index, grid in enumerate(grids):
-            cells = _whole_vectors(grid)
+        for index in tiles[:, 0].nonzero()[0]:
+            cells = _whole_vectors(grids[index])
             _transform(
                 cells,
                 self._outside,
@@ -140,13 +142,15 @@ def _gather(
 
 
 @routine
-def _forward(tile: Memory, spectra: Memory, plane: Value) -> None:
+def _forward(tile: Memory, spectra: Memory) -> None:
     transform_columns(tile, TILE, inverse=False)
     for y in loop(TILE):
         for x, (a, b) in enumerate(line(tile + y * ROW, PAIR, inverse=False)):
-            target = spectra + (y * TILE + x) * (plane * _PLANES)
-            for index, value in enumerate((a, b, a + b)):
-                (target + plane * index).store(value)
+            target = spectra + (y * TILE + x) * (_PLANES * LANES)
+            for offset in range(-x * _PLANES * LANES % _LINE, _PLANES * LANES, _LINE):
+                (target + (2 * TILE * _PLANES * LANES + offset)).prefetch()
+            for plane, value in enumerate((a, b, a + b)):
+                (target + plane * LANES).store(value)
 
 
 @kernel
@@ -161,7 +165,7 @@ def _transform(
     targets: Array,
     scratch: Array,
 ) -> None:
-    """Fill ``spectra[block, frequency, plane, channel // LANES, pair, channel % LANES]`` from pair ``first`` on.
+    """Fill ``spectra[block, channel // LANES, pair]`` from pair ``first`` on.
 
     ``targets[pair]`` is where the responses of its two tiles go, and their pitch.
     """
@@ -180,46 +184,49 @@ def _transform(
                     source = (cells, ((y + row) * columns + x) * channels + channel)
                     target = (scratch, row * ROW + half * LANES)
                     _gather(source, channels, max(-x, 0), stop, (outside, channel), target)
-            start = pair // _BLOCK * spectra.shape[1] + channel * _BLOCK + pair % _BLOCK * LANES
-            _forward(scratch, (spectra, start), channels * _BLOCK)
+            start = (
+                pair // _BLOCK * spectra.shape[1] + (channel // LANES * _BLOCK + pair % _BLOCK) * _SPECTRUM
+            )
+            _forward(scratch, (spectra, start))
         targets[pair, 2] = table[PITCH]
 
 
 def _multiply(
-    blocks: list[Memory], groups: list[Memory], channels: Value, frequencies: Memory, products: Memory
+    blocks: list[Memory], groups: list[Memory], vectors: Value, frequencies: Memory, products: Memory
 ) -> None:
     """At one bin, (a + ib)(c + id) summed over channels, as c(a + b) − b(c + d) and c(a + b) + a(d − c).
 
     At the opposite frequency the filter is conjugated, which is the same as swapping the halves of both
     the tile and the product. ``products`` are scratch tiles ``[block, group, pair]``.
     """
-    plane = channels * _BLOCK
-    here, ahead = (
-        [(frequencies + (step + 2 * side)).integer() * (plane * _PLANES) for side in range(2)]
-        for step in (0, 4)
-    )
+    here = [(frequencies + 2 * side).integer() for side in range(2)]
     places = [(frequencies + (2 * side + 1)).integer() for side in range(2)]
     rows = list(product(range(len(blocks)), range(2), range(_BLOCK)))
     sums = {(row, group): Variable(constant(0)) for row in rows for group in range(len(groups))}
 
     def accumulate(term: int) -> None:
-        read = [plane * (2, 1 - side, side)[term] for side in range(2)]
-        for first in loop(channels, LANES):
-            for block, side, offset in product(blocks, range(2), range(0, _BLOCK * LANES, _LINE)):
-                (block + (ahead[side] + read[side] + first * _BLOCK + offset)).prefetch()
-            for lane in range(LANES):
-                weights = []
-                for filters in groups:
-                    real = filters + (first + lane) * LANES
-                    if term and lane * LANES % _LINE == 0:
-                        (real + channels * (LANES * (1 + term))).prefetch()
-                    c, d = real.load(), (real + channels * LANES).load()
-                    weights.append((c, -(c + d), d - c)[term])
-                for block, side, pair in rows:
-                    start = blocks[block] + (here[side] + read[side] + first * _BLOCK)
-                    value = (start + (pair * LANES + lane)).broadcast()
-                    for group, weight in enumerate(weights):
-                        sums[(block, side, pair), group].value += value * weight
+        for vector in loop(vectors):
+            inputs = {}
+            for block, side, pair in rows:
+                plane = (2, 1 - side, side)[term]
+                start = (vector * _BLOCK + pair) * _SPECTRUM + here[side] + plane * LANES
+                inputs[block, side, pair] = blocks[block] + start
+                # One side's frequencies rise and the other's fall.
+                (inputs[block, side, pair] + (2 - 4 * side) * _PLANES * LANES).prefetch()
+            # Unrolling further makes LLVM spill the accumulators.
+            for first in loop(LANES, _UNROLL):
+                for lane in range(_UNROLL):
+                    weights = []
+                    for filters in groups:
+                        real = filters + (vector * LANES + first + lane) * LANES
+                        if term and lane * LANES % _LINE == 0:
+                            (real + vectors * (LANES * LANES * (1 + term))).prefetch()
+                        c, d = real.load(), (real + vectors * (LANES * LANES)).load()
+                        weights.append((c, -(c + d), d - c)[term])
+                    for row, start in inputs.items():
+                        value = (start + (first + lane)).broadcast()
+                        for group, weight in enumerate(weights):
+                            sums[row, group].value += value * weight
 
     def halves(imaginary: int) -> Iterator[tuple[Variable, Memory]]:
         for ((block, side, pair), group), total in sums.items():
@@ -241,18 +248,18 @@ def _multiply_two_groups(
     count: Value,
     first: Memory,
     second: Memory,
-    channels: Value,
+    vectors: Value,
     frequencies: Memory,
     products: Memory,
 ) -> None:
     for index in loop(_BINS):
-        groups = [filters + index * channels * PAIR for filters in (first, second)]
+        groups = [filters + index * vectors * (LANES * PAIR) for filters in (first, second)]
         for block in loop(count):
-            spectra = blocks + block * channels * (TILE * TILE * _PLANES * _BLOCK)
+            spectra = blocks + block * vectors * (_BLOCK * _SPECTRUM)
             _multiply(
                 [spectra],
                 groups,
-                channels,
+                vectors,
                 frequencies + index * 4,
                 products + block * (2 * _BLOCK * _SCRATCH),
             )
@@ -260,11 +267,15 @@ def _multiply_two_groups(
 
 @routine
 def _multiply_one_group(
-    first: Memory, second: Memory, filters: Memory, channels: Value, frequencies: Memory, products: Memory
+    first: Memory, second: Memory, filters: Memory, vectors: Value, frequencies: Memory, products: Memory
 ) -> None:
     for index in loop(_BINS):
         _multiply(
-            [first, second], [filters + index * channels * PAIR], channels, frequencies + index * 4, products
+            [first, second],
+            [filters + index * vectors * (LANES * PAIR)],
+            vectors,
+            frequencies + index * 4,
+            products,
         )
 
 
@@ -293,18 +304,18 @@ def _correlate(
     for grid in range(len(wanted)):
         if wanted[grid, groups[0]] or wanted[grid, groups[-1]]:
             start, stop = min(start, firsts[grid]), firsts[grid + 1]
-    channels, size, last = filters.shape[2] // LANES, spectra.shape[1], (stop - 1) // _BLOCK
+    vectors, size, last = filters.shape[2] // LANES**2, spectra.shape[1], (stop - 1) // _BLOCK
     one, other = (
-        (filters, groups[0] * _BINS * channels * PAIR),
-        (filters, groups[-1] * _BINS * channels * PAIR),
+        (filters, groups[0] * filters[0].size),
+        (filters, groups[-1] * filters[0].size),
     )
     for block in range(start // _BLOCK, last + 1, 2):
         count = min(last + 1 - block, 2)
         if len(groups) == 2:
-            _multiply_two_groups((spectra, block * size), count, one, other, channels, frequencies, scratch)
+            _multiply_two_groups((spectra, block * size), count, one, other, vectors, frequencies, scratch)
         else:
             second = (spectra, (block + count - 1) * size)
-            _multiply_one_group((spectra, block * size), second, one, channels, frequencies, scratch)
+            _multiply_one_group((spectra, block * size), second, one, vectors, frequencies, scratch)
         for slot in range(len(groups)):
             for pair in range(max(block * _BLOCK, start), min((block + 2) * _BLOCK, stop)):
                 tile = ((pair // _BLOCK - block) * len(groups) + slot) * _BLOCK + pair % _BLOCK

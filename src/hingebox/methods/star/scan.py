@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -38,8 +39,28 @@ class ScannedLevel:
         return ScannedLevel(self.level, _NOTHING, self.cells, self.part_cells, None)
 
 
+class _Bank:
+    """Filters in one bank, first the parts and then the roots cut into pieces, and the sums they go into.
+
+    A *term* ``(component, filter, dy, dx)`` adds one filter's shifted table to one component's scores.
+    """
+
+    def __init__(self, scanner: "Scanner", part_terms: Array) -> None:
+        filters = [part for c in scanner.components for part in c.parts][: len(part_terms)]
+        root_terms = scanner.piece_terms + np.array([0, len(filters), *scanner.margin])
+        self.filters = FilterBank(filters + scanner.pieces, scanner.spec.features.outside)
+        groups = range(self.filters.groups)
+        self.roots, self.parts = (
+            [t[t[:, 1] // LANES == group] for group in groups] for t in (root_terms, part_terms)
+        )
+        self.readers = np.zeros((2, len(groups), len(scanner.components)), np.float32)
+        """``[(roots, parts), group, component]``: 1 where there is a term."""
+        for readers, terms in zip(self.readers, (root_terms, part_terms), strict=True):
+            readers[terms[:, 1] // LANES, terms[:, 0]] = 1
+
+
 class Scanner:
-    """All components' filters in one bank: first the parts, then the roots cut into pieces."""
+    """Scores all the components of a model at once."""
 
     def __init__(
         self, components: Sequence[Component], spec: PyramidSpec, displacement: int | None, fine_below: int
@@ -56,45 +77,40 @@ class Scanner:
         self._limits = np.array([self._position_limits(c) for c in components], np.int64)
 
         counts = np.array([len(c.parts) for c in components])
-        self._part_starts = np.concatenate([[0], np.cumsum(counts)])
         self.has_part = np.arange(counts.max()) < counts[:, None]
-        # A part's anchor, in its margined grid, is twice the root's position plus this.
-        self._rests = (
-            np.concatenate([c.anchors for c in components]).astype(np.int64)
-            + spec.features.origin
-            + self.margin
+        self.part_numbers = np.where(
+            self.has_part, self.has_part.cumsum().reshape(self.has_part.shape) - 1, -1
         )
-        owners = np.repeat(np.arange(len(counts)), counts)
+        """``[component, slot]``: where a part comes among all components' parts, or −1."""
+        anchors = np.concatenate([c.anchors for c in components]).astype(np.int64)
+        self.rests = anchors + spec.features.origin + self.margin
+        """A part's anchor, in its margined grid, is twice the root's position plus this."""
+        self.deformation = np.concatenate([c.deformation for c in components])
+        self._owners = self.has_part.nonzero()[0]
         spare = self.margin - np.array([c.part_overhang for c in components])
-        self._transform = DistanceTransform(
-            np.concatenate([c.deformation for c in components]),
-            self._rests % 2,
-            displacement,
-            np.stack([spare, spare + self.part_sizes - 1], axis=2)[owners],
-        )
-        part_terms = np.column_stack([owners, np.arange(counts.sum()), self._rests // 2])
+        unused = np.stack([spare, spare + self.part_sizes - 1], axis=2)[self._owners]
+        self._transform = DistanceTransform(self.deformation, self.rests % 2, displacement, unused)
 
-        filters = [part for c in components for part in c.parts]
-        lanes: dict[bytes, int] = {}
+        self.pieces: list[Array] = []
+        numbers: dict[bytes, int] = {}
         terms = []
         for index, component in enumerate(components):
             for y, x, piece in _pieces(component.root):
                 # Occluded forms of a template share most of its pieces.
-                lane = lanes.setdefault(bytes(piece.shape[:2]) + piece.tobytes(), len(filters))
-                if lane == len(filters):
-                    filters.append(piece)
-                terms.append((index, lane, *(self.margin + (y, x))))  # noqa: RUF005
-        self._bank = FilterBank(filters, spec.features.outside)
-        self.filter_count = len(filters)
-        self._root_terms, self._root_reads = self._by_group(np.array(terms, np.int64).reshape(-1, 4))
-        self._part_terms, self._part_reads = self._by_group(part_terms)
+                number = numbers.setdefault(bytes(piece.shape[:2]) + piece.tobytes(), len(self.pieces))
+                if number == len(self.pieces):
+                    self.pieces.append(piece)
+                terms.append((index, number, y, x))
+        self.piece_terms = np.array(terms, np.int64).reshape(-1, 4)
+        self.filter_count = len(self.rests) + len(self.pieces)
 
-    def _by_group(self, terms: Array) -> tuple[list[Array], Array]:
-        """Each group's terms ``(component, lane, dy, dx)``, and ``[component, group]``: whether there is one."""
-        groups = terms[:, 1] // LANES
-        reads = np.zeros((len(self.components), self._bank.groups), np.float32)
-        reads[terms[:, 0], groups] = 1
-        return [terms[groups == group].copy("C") for group in range(self._bank.groups)], reads
+    @cached_property
+    def _whole_bank(self) -> _Bank:
+        return _Bank(self, np.column_stack([self._owners, np.arange(len(self.rests)), self.rests // 2]))
+
+    @cached_property
+    def _root_bank(self) -> _Bank:
+        return _Bank(self, np.empty((0, 4), np.int64))
 
     def _position_limits(self, component: Component) -> list[Array]:
         """Per axis: the first position, the last less the grid's size, and twice the last less the part grid's."""
@@ -117,7 +133,10 @@ class Scanner:
         first = levels[:, 0] - self.spec.levels_per_octave * self.has_part.any(axis=1)
         return pyramid.chains(range(first[wanted].min(), levels[wanted, 1].max() + 1))
 
-    def scan(self, pyramid: Pyramid, chain: range, levels: Array) -> Iterator[ScannedLevel]:
+    def scan(
+        self, pyramid: Pyramid, chain: range, levels: Array, parts: bool = True
+    ) -> Iterator[ScannedLevel]:
+        """Without ``parts``, the scores are those of the roots and biases, and nothing can be placed."""
         grids = [cells for _, cells in pyramid.grids(chain)]
         steps = np.array(chain[: len(grids)], int)[:, None]
         active = (levels[:, 0] <= steps) & (steps <= levels[:, 1])
@@ -130,17 +149,20 @@ class Scanner:
         biases = self._biases[(steps[:, 0] < self._fine_below).astype(int)]
         _start(active, self._limits, sizes, self.margin, biases, planes, scores, spans)
 
+        bank = self._whole_bank if parts else self._root_bank
         # [group, grid]; parts lie on the grid before their root's.
-        for_roots = (active @ self._root_reads > 0).T.copy()
-        for_parts = np.zeros_like(for_roots)
-        for_parts[:, :-1] = (active[1:] @ self._part_reads > 0).T
-        layout, groups = self._bank.correlate(grids, self.margin, (for_roots | for_parts).T.copy())
-        halved, best, moves = self._transform.prepare(layout)
+        for_roots, with_parts = bank.readers @ active.T > 0
+        for_parts = np.zeros(for_roots.shape, bool)
+        for_parts[:, :-1] = with_parts[:, 1:]
+        layout, groups = bank.filters.correlate(grids, self.margin, (for_roots | for_parts).T.copy())
+        halved, best, moves = (
+            self._transform.prepare(layout) if for_parts.any() else (layout, _NOTHING, _NOTHING)
+        )
         lanes = aligned((LANES * (_MOST_AT_ONCE + layout[:, PITCH].max() + 2 * LANES),))
         for group, responses in groups:
-            if len(terms := self._root_terms[group]):
+            if len(terms := bank.roots[group]):
                 _add(responses, layout, for_roots[group], 0, terms, spans, self.margin, planes, scores, lanes)
-            if len(terms := self._part_terms[group]):
+            if len(terms := bank.parts[group]) and for_parts[group].any():
                 self._transform.apply(responses, layout, group, for_parts[group], halved, best, moves)
                 _add(best, halved, for_parts[group], 1, terms, spans, self.margin, planes, scores, lanes)
         for step, (start, _, height, width) in enumerate(planes.tolist()):
@@ -151,12 +173,12 @@ class Scanner:
 
     def place(self, scanned: ScannedLevel, positions: Array) -> Array:
         """``(n, P, 2)``: the top-left cell of each part in its grid; 0 past a component's own parts."""
-        rows, slots = self.has_part[positions[:, COMPONENT]].nonzero()
-        placed = np.zeros((len(positions), self.has_part.shape[1], 2), np.int64)
-        if len(rows):
-            parts = self._part_starts[positions[rows, COMPONENT]] + slots
-            anchors = 2 * positions[rows, ROW:] + self._rests[parts]
-            placed[rows, slots] = self._transform.place(*scanned.part_responses, parts, anchors) - self.margin
+        parts = self.part_numbers[positions[:, COMPONENT]]
+        placed = np.zeros((*parts.shape, 2), np.int64)
+        if parts.size and parts.max() >= 0:
+            moves, table = scanned.part_responses
+            corners = np.ascontiguousarray(2 * positions[:, ROW:], np.int64)
+            self._transform.place(moves, table, parts, corners, self.rests, self.margin, placed)
         return placed
 
 
