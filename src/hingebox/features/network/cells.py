@@ -1,0 +1,184 @@
+"""A network's layers as one grid of cells with few channels."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from hingebox.blas import one_blas_thread
+from hingebox.boxes import Array
+from hingebox.features.network.backbone import IMAGE_MEAN, IMAGE_SPREAD, Backbone, Layer
+from hingebox.features.network.tiles import Cut, cuts
+
+_COARSEST_CELL = 16
+_WHITENING = 0.25
+"""Components are divided by this power of their variance: halfway to white."""
+_SAMPLES = 12_000
+TILE = 54
+"""Cells along a tile's side, where attention's cost grows with the square of their number."""
+
+
+def cell_layer(backbone: Backbone) -> Layer:
+    """The layer whose cells the grid has: the coarsest that still places an object well."""
+    return min(
+        backbone.layers, key=lambda layer: (layer.stride > _COARSEST_CELL, abs(layer.stride - _COARSEST_CELL))
+    )
+
+
+def lead(backbone: Backbone) -> int:
+    """Pixels put before a picture, which move that layer's centres to the middles of the cells."""
+    layer = cell_layer(backbone)
+    return 0 if layer.patches else layer.stride // 2
+
+
+def resampler(backbone: Backbone, layer: Layer, old: int, new: int) -> Array | None:
+    """``(new, old)``: one axis of a layer, interpolated or averaged onto the grid. ``None`` if it lies on it."""
+    stride = cell_layer(backbone).stride
+    centres = (np.arange(old) + layer.patches / 2) * layer.stride - lead(backbone)
+    wanted = (np.arange(new) + 0.5) * stride
+    if np.array_equal(centres, wanted):
+        return None
+    reach = layer.stride if layer.stride >= stride else (stride + layer.stride) / 2
+    weights = np.maximum(reach - abs(wanted.clip(centres[0], centres[-1])[:, None] - centres), 0)
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def on_grid(backbone: Backbone, layer: Layer, maps: Any, rows: int, columns: int) -> Any:
+    """``(rows, columns, channels)`` of one layer, moved onto the grid. For arrays and for a graph's tensors."""
+    height, width, channels = maps.shape
+    if (down := resampler(backbone, layer, height, rows)) is not None:
+        maps = (down @ maps.reshape(height, -1)).reshape(rows, width, channels)
+    across = resampler(backbone, layer, width, columns)
+    return maps if across is None else across @ maps
+
+
+def layer_cells(backbone: Backbone, picture: Array, threads: int = 1, fast: bool = False) -> list[Array]:
+    """Each layer's cells, of unit length, for a picture whose sides are whole cells."""
+    before = lead(backbone)
+    image = np.zeros((3, before + picture.shape[1], before + picture.shape[2]), np.float32)
+    np.multiply(picture - IMAGE_MEAN, 1 / IMAGE_SPREAD, out=image[:, before:, before:])
+    layers = []
+    for layer, maps in zip(backbone.layers, backbone.run(image, threads, fast), strict=True):
+        if layer.rectified:
+            np.sqrt(np.maximum(maps, 0, out=maps), out=maps)
+        maps *= 1 / np.sqrt(np.einsum("cyx,cyx->yx", maps, maps) + 1e-12)
+        layers.append(maps.transpose(1, 2, 0))
+    return layers
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkCells:
+    """Cell ``j`` covers the pixels from ``j · stride``. Mirroring has no channel order: flip the picture."""
+
+    backbone: Backbone
+    projection: Array
+    """``(every layer's channels, channels)``, the strongest component first."""
+    centre: Array
+    """What is taken from each channel, so that the average cell is zero."""
+
+    @property
+    def stride(self) -> int:
+        return cell_layer(self.backbone).stride
+
+    @property
+    def channels(self) -> int:
+        return len(self.centre)
+
+    @property
+    def context(self) -> int:
+        """Cells of border that a tile needs. Attention reaches any distance, so for it this is a compromise."""
+        return 4 if cell_layer(self.backbone).patches else 12
+
+    def grid(self, picture: Array, threads: int = 1, fast: bool = False) -> Array:
+        """``(rows, columns, channels)``, for a picture whose sides are whole cells."""
+        with one_blas_thread():
+            bands = [
+                [
+                    self.reduce(
+                        layer_cells(self.backbone, piece, threads, fast), len(down.whole), len(across.whole)
+                    )[down.inner, across.inner]
+                    for down, across, piece in band
+                ]
+                for band in self.tiles(picture)
+            ]
+        return np.concatenate([np.concatenate(band, axis=1) for band in bands])
+
+    def tiles(self, picture: Any) -> list[list[tuple[Cut, Cut, Any]]]:
+        """Rows of pieces that each pass through the network alone, which bounds its memory."""
+        stride, patches = self.stride, cell_layer(self.backbone).patches
+        downs, acrosses = (
+            cuts(side // stride, TILE if patches else 2 * TILE, self.context, 2) for side in picture.shape[1:]
+        )
+        pixels = {cut: slice(cut.whole.start * stride, cut.whole.stop * stride) for cut in downs + acrosses}
+        return [[(y, x, picture[:, pixels[y], pixels[x]]) for x in acrosses] for y in downs]
+
+    def reduce(self, layers: Sequence[Any], rows: int, columns: int) -> Any:
+        """The grid, from `layer_cells`. For arrays and for a graph's tensors."""
+        total, first = -self.centre, 0
+        for layer, maps in zip(self.backbone.layers, layers, strict=True):
+            own, first = self.projection[first : first + layer.channels], first + layer.channels
+            # Whichever of the two linear steps leaves fewer cells goes first.
+            if layer.stride < self.stride:
+                maps = on_grid(self.backbone, layer, maps, rows, columns)
+            maps = (maps.reshape(-1, layer.channels) @ own).reshape(*maps.shape[:2], self.channels)
+            if layer.stride >= self.stride:
+                maps = on_grid(self.backbone, layer, maps, rows, columns)
+            total = maps + total
+        return total
+
+    def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        return self.backbone.state(), {
+            "projection": self.projection.astype(np.float16),
+            "centre": self.centre,
+        }
+
+    @classmethod
+    def from_state(cls, values: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
+        backbone = Backbone.from_state(values)
+        projection, centre = (arrays[name].astype(np.float32) for name in ("projection", "centre"))
+        if centre.ndim != 1 or projection.shape != (
+            sum(layer.channels for layer in backbone.layers),
+            len(centre),
+        ):
+            raise ValueError("its projection does not fit its network")
+        return cls(backbone, projection, centre)
+
+
+def sample_cells(
+    backbone: Backbone, layers: Sequence[Array], shape: tuple[int, int], boxes: Array, views: int, seed: Any
+) -> Array:
+    """One view's share of the cells to learn a projection from, half of them within ``boxes`` (in cells)."""
+    inside = np.zeros(shape)
+    for x0, y0, x1, y1 in np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, 2:])]).clip(0).astype(int):
+        inside[y0:y1, x0:x1] += 1 / np.sqrt(max((x1 - x0) * (y1 - y0), 1))
+    chance = (1 / inside.size + inside / max(inside.sum(), 1e-9)).ravel()
+    count = min(_SAMPLES // views, 2 * inside.size)
+    chosen = np.random.default_rng(seed).choice(inside.size, count, p=chance / chance.sum())
+    moved = (
+        on_grid(backbone, layer, maps, *shape) for layer, maps in zip(backbone.layers, layers, strict=True)
+    )
+    return np.hstack([maps[np.unravel_index(chosen, shape)] for maps in moved])
+
+
+def learn_projection(backbone: Backbone, samples: Iterable[Array], channels: int) -> NetworkCells:
+    """Half-whitened principal components, every layer having the same say. A cell's length is about 1."""
+    from scipy.linalg import eigh
+
+    cells = np.concatenate(list(samples))
+    mean = cells.mean(axis=0)
+    cells -= mean
+    covariance = cells.T @ cells / len(cells)
+    widths = [layer.channels for layer in backbone.layers]
+    energies = np.add.reduceat(covariance.diagonal(), np.cumsum([0, *widths[:-1]]))
+    gains = np.repeat(1 / np.sqrt(energies + 1e-6), widths).astype(np.float32)
+    count = min(channels, len(mean))
+    variances, axes = eigh(
+        covariance * gains * gains[:, None], subset_by_index=(len(mean) - count, len(mean) - 1)
+    )
+    variances = np.maximum(variances[::-1], 1e-5)
+    scales = variances**-_WHITENING / np.sqrt((variances ** (1 - 2 * _WHITENING)).sum())
+    projection = np.zeros((len(mean), channels), np.float32)
+    # Rounded now as the model file will round it, so that a saved model detects as it did.
+    projection[:, :count] = (gains[:, None] * axes[:, ::-1] * scales).astype(np.float16)
+    return NetworkCells(backbone, projection, mean @ projection)
