@@ -27,6 +27,17 @@ LAYERS = [
 ]
 # A saved SVM names its ready problem, which is looked up inside the call.
 UPWARD = {("svm/saving.py", "problems")}
+# Results and models draw themselves.
+UPWARD |= {
+    (name, "report")
+    for name in (
+        "boxes.py",
+        "detector/detector.py",
+        "detector/score_maps.py",
+        "evaluation/comparison.py",
+        "evaluation/evaluate.py",
+    )
+}
 SOURCE = Path(hb.__file__).parent
 
 

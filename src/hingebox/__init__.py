@@ -8,6 +8,7 @@ _EXPORTS = {
     "Detector": ".detector.detector",
     "HingeboxError": ".errors",
     "HingeboxWarning": ".errors",
+    "compare": ".evaluation.comparison",
     "evaluate": ".evaluation.evaluate",
     "export_onnx": ".export.exporting",
     "load": ".detector.loading",

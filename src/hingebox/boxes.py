@@ -69,6 +69,57 @@ class Boxes:
         ]
         return "\n".join([f"Boxes({len(self)})", *rows, *(["  ..."] if len(self) > 10 else [])])
 
+    def _repr_html_(self) -> str:
+        from hingebox.report.tables import as_html, box_rows
+
+        return as_html(box_rows(self))
+
+    def to_pandas(self) -> Any:
+        """A ``DataFrame``: label, score, confidence, x0, y0, x1, y1, and each extra that is one value a box."""
+        import pandas
+
+        columns = {"label": self.label, "score": self.score, "confidence": self.confidence}
+        columns |= dict(zip(("x0", "y0", "x1", "y1"), self.xyxy.T, strict=True))
+        return pandas.DataFrame(
+            columns | {name: each for name, each in self.extras.items() if each.ndim == 1}
+        )
+
+    def to_supervision(self, classes: Sequence[str]) -> Any:
+        """``supervision.Detections``. A ``class_id`` is a place in ``classes``, such as ``detector.classes``.
+
+        Its ``confidence`` is None if the boxes have none; the score is in its ``data``.
+        """
+        import supervision
+
+        return supervision.Detections(
+            self.xyxy.astype(np.float32),
+            confidence=None if np.isnan(self.confidence).any() else self.confidence.astype(np.float32),
+            class_id=np.array(self._ids({name: index for index, name in enumerate(classes)}), int),
+            data={"class_name": self.label, "score": self.score, **self.extras},
+        )
+
+    def to_coco(self, image_id: int | str, category_ids: Mapping[str, int]) -> list[dict[str, Any]]:
+        """Entries of a COCO results file. ``category_ids`` gives each class name its id in the labels' file."""
+        places = np.hstack([self.xyxy[:, :2], sides(self.xyxy)]).tolist()
+        scores = np.nan_to_num(self.score, nan=1).tolist()
+        return [
+            {
+                "image_id": np.asarray(image_id).item(),
+                "category_id": int(category),
+                "bbox": place,
+                "score": score,
+            }
+            for category, place, score in zip(self._ids(category_ids), places, scores, strict=True)
+        ]
+
+    def _ids(self, ids: Mapping[str, int]) -> list[int]:
+        labels = self.label.tolist()
+        if not isinstance(ids, Mapping) or set(labels).difference(ids):
+            raise HingeboxError(
+                f"each of the classes {sorted(set(labels))} needs an id, but these were given: {ids}"
+            )
+        return [ids[label] for label in labels]
+
     @property
     def difficult(self) -> Array:
         """Which boxes count as neither object nor background."""

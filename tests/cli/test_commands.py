@@ -28,6 +28,8 @@ class FixedDetector:
     def __init__(self):
         self.thresholds, self.options = dict.fromkeys(self.classes, 0.0), None
 
+    draw = hb.Detector.draw
+
     def detect(self, image, page=None, **options):
         self.options = options
         height, width, _ = read_image(image, page=page).shape
@@ -70,6 +72,20 @@ def test_detect_goes_on_past_a_bad_image(run, tmp_path):
     assert "bad.jpg" in result.stderr
 
 
+def test_count_has_a_row_for_every_image_and_class(run, tmp_path):
+    make(tmp_path, {"in/bad.jpg": "text"})
+    result = run("detect model gone.jpg in/a.jpg in/bad.jpg in/tall.png --count")
+    rows = [(*row[:3], bool(row[3])) for row in csv.reader(io.StringIO(result.stdout))]
+    assert rows[0][:3] == ("image", "label", "count") and result.exit_code == 1
+    assert rows[1::2] == [
+        ("gone.jpg", "cat", "", True),
+        ("in/a.jpg", "cat", "1", False),
+        ("in/bad.jpg", "cat", "", True),
+        ("in/tall.png", "cat", "0", False),
+    ]
+    assert [row[1:3] for row in rows[2::2]] == [("'=dog", count) for count in ("", "0", "", "0")]
+
+
 @pytest.mark.parametrize("format", WRITABLE_FORMATS)
 def test_detections_read_back_as_labels_and_are_not_overwritten(run, tmp_path, format):
     line = f"detect model in --all -o out --to {format}"
@@ -103,6 +119,12 @@ def test_drawings_replace_earlier_drawings(run, tmp_path):
         "detect model",
         "detect model in --all --threshold 0",
         "detect model in --to voc",
+        "detect model in --all --min-confidence 0.5",
+        "detect model in --min-confidence 50",
+        "detect model in --min-confidence nan",
+        "detect model in --count -o out.json",
+        "eval model in --threshold 0 --min-confidence 0.5",
+        "show model -o model.safetensors",
         "detect model in -o out",
         "detect model in --region 1,2,3",
         "detect model in --threads 0",
@@ -120,6 +142,47 @@ def test_eval_takes_the_test_split_and_says_so(run, tmp_path):
     assert "Using the test split" in result.stderr
     assert result.stdout.splitlines()[1].split()[:3] == ["cat", "2", "0.500"]
     assert json.loads(run("eval model in --split train --json").stdout)["ap50"] == 1
+
+
+def test_eval_writes_a_report_and_compares(run, tmp_path):
+    make(tmp_path, {"in/test.csv": table("a.jpg", "tall.png"), "mine.html": "<p>my own"})
+    for _ in range(2):  # an earlier report is replaced
+        result = json.loads(run("eval model in --compare other --json --report out.html").stdout)
+    assert (result["count_error"], result["count_bias"], result["other"]["ap50"]) == (0.5, -0.5, 0.5)
+    assert (result["comparison"]["low"], result["comparison"]["high"]) == (0, 0)
+    assert "tall.png" in (tmp_path / "out.html").read_text(encoding="utf-8")
+    assert run("eval model in --compare other").stdout.split()[-1] == "unclear"
+    for line in ("--report mine.html", "--report in/a.jpg --overwrite", "--min-confidence 0.5"):
+        assert run(f"eval model in {line}").exit_code == 1
+    assert (tmp_path / "mine.html").read_text() == "<p>my own"
+
+
+def test_shells_complete_commands_and_files(run):
+    def completed(words):
+        asked = {
+            "_HINGEBOX_COMPLETE": "bash_complete",
+            "COMP_WORDS": words,
+            "COMP_CWORD": str(words.count(" ")),
+        }
+        return CliRunner().invoke(main, env=asked, prog_name="hingebox").stdout.split()
+
+    assert completed("hingebox det") == ["plain,detect"]
+    assert completed("hingebox detect --min-c") == ["plain,--min-confidence"]
+    assert completed("hingebox detect model i") == ["file,i"]
+    assert "_HINGEBOX_COMPLETE=zsh_complete" in run("completion zsh").stdout
+
+
+def test_ctrl_c_while_importing_prints_no_traceback():
+    script = """
+import sys, hingebox.__main__
+class Interrupting:
+    def find_spec(self, name, *_):
+        raise KeyboardInterrupt
+sys.meta_path.insert(0, Interrupting())
+hingebox.__main__.run()
+"""
+    process = subprocess.run([sys.executable, "-c", script], capture_output=True)
+    assert (process.returncode, process.stderr) == (130, b"")
 
 
 def test_validation_data_is_never_a_training_or_test_split_unasked(run, tmp_path):

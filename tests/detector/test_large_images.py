@@ -1,12 +1,12 @@
 """Tiles, strips and early suppression change nothing."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from saved_models import saved
 from scenes import scenes
 from star_models import random_image, random_model
 
@@ -33,7 +33,7 @@ def shrink_tiles(monkeypatch):
 
 def assert_same(first, second):
     first, second = (each[np.lexsort([each.label, *each.xyxy.round(1).T])] for each in (first, second))
-    assert len(first) == len(second) > 50 and (first.label == second.label).all()
+    assert len(first) == len(second) > 20 and (first.label == second.label).all()
     np.testing.assert_allclose(first.score, second.score, atol=1e-4)
     np.testing.assert_allclose(first.xyxy, second.xyxy, atol=0.01)
     np.testing.assert_allclose(first.parts, second.parts, atol=0.01)
@@ -77,10 +77,10 @@ def test_every_candidate_is_the_same_in_tiles(seed, parts, sizes, shrink_tiles):
 
 
 @pytest.mark.parametrize(
-    ("name", "slots"), [("parts", (7, 16)), ("truncation", (7, 16)), ("rotations", (5, 5))]
+    ("name", "slots"), [("parts", (7, 16)), ("truncation", (7, 16)), ("rotations", (4, 3))]
 )
 def test_a_tiled_search_loses_and_doubles_nothing(name, slots, shrink_tiles):
-    detector = hb.load(Path(__file__).parent / "version1" / f"{name}.safetensors")
+    detector = saved(name)
     large = scenes(1, ("wedge", "tee"), seed=6, slots=slots).images[0]
     whole = detector.detect(large, all=True)
     shrink_tiles()

@@ -1,15 +1,14 @@
 """Files saved by release 0.1.0, with what that release found in one scene. Never make them again."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 from safetensors import safe_open
+from saved_models import FOLDER, SCENE
 
 import hingebox as hb
 
-FOLDER = Path(__file__).parent / "version1"
 EXPECTED = json.loads((FOLDER / "detections.json").read_text(encoding="utf-8"))
 
 
@@ -26,7 +25,7 @@ def test_a_version_1_model_detects_as_it_did_even_when_saved_again(name, tmp_pat
     for detector in (hb.load(old), hb.load(new)):
         assert detector.training["images"] == 8
         for mode, expected in EXPECTED[name].items():
-            found = detector.detect(FOLDER / "scene.png", all=mode == "all")
+            found = detector.detect(SCENE, all=mode == "all")
             assert found.label.tolist() == expected["label"]
             assert np.isnan(found.confidence).all()
             np.testing.assert_allclose(found.score, expected["score"], atol=1e-3)

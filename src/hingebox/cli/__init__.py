@@ -15,10 +15,12 @@ _COMMANDS = {
     "demo": "Train and try a detector on built-in scenes.",
     "check": "Show what a dataset holds and what is wrong with it.",
     "train": "Train a detector on labelled images.",
-    "detect": "Find objects in images.",
+    "detect": "Find objects in images and videos.",
     "eval": "Measure a detector on labelled images.",
+    "show": "Draw what a detector has learned.",
     "convert": "Write labels in another format.",
     "export": "Write a detector as one ONNX file.",
+    "completion": "Set up completion in bash, zsh or fish.",
 }
 
 

@@ -6,11 +6,11 @@ from typing import Any
 import click
 
 from hingebox.cli import console
-from hingebox.cli.options import data_options, json_option, threads_option
+from hingebox.cli.options import PATH, data_options, json_option, threads_option
 
 
 @click.command()
-@click.argument("path", metavar="DATA")
+@click.argument("path", type=PATH, metavar="DATA")
 @data_options
 @json_option
 @threads_option

@@ -3,13 +3,18 @@
 import click
 
 from hingebox.cli import console
-from hingebox.cli.options import WRITABLE_FORMATS, data_options, overwrite_option, warn_of_problems
+from hingebox.cli.options import PATH, WRITABLE_FORMATS, data_options, overwrite_option, warn_of_problems
 
 
 @click.command()
-@click.argument("path", metavar="DATA")
+@click.argument("path", type=PATH, metavar="DATA")
 @click.option(
-    "-o", "--output", required=True, metavar="OUT", help="A folder, or a file for a one-file format."
+    "-o",
+    "--output",
+    required=True,
+    type=PATH,
+    metavar="OUT",
+    help="A folder, or a file for a one-file format.",
 )
 @click.option("--to", required=True, type=click.Choice(WRITABLE_FORMATS, case_sensitive=False))
 @click.option("--labels-only", is_flag=True, help="Do not copy the images into OUT.")

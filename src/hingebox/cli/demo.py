@@ -16,16 +16,17 @@ from hingebox.cli.options import threads_option
     metavar="DIR",
     default="hingebox-demo",
     show_default=True,
-    type=Path,
+    type=click.Path(file_okay=False, path_type=Path),
     help="The folder to write.",
 )
 @threads_option
 def demo(output: Path, threads: int | None) -> None:
     """Train on handwritten digits laid on photographs, measure on unseen scenes, and draw what is found."""
     import hingebox as hb
-    from hingebox.data.scenes import digit_scenes
-    from hingebox.report.drawing import contact_sheet, draw
-    from hingebox.storage import check_writable, replacing
+    from hingebox.data.scenes import digit_scenes, write_scenes
+    from hingebox.report.drawing import contact_sheet
+    from hingebox.report.saving import save_picture
+    from hingebox.storage import check_writable
 
     model, picture = output / "digits.safetensors", output / "detections.png"
     check_writable(picture)
@@ -38,8 +39,6 @@ def demo(output: Path, threads: int | None) -> None:
     detector.save(model)
     console.note(f"On {len(unseen)} unseen scenes:")
     say_evaluation(hb.evaluate(detector, unseen, threads))
-    with replacing(picture) as scratch:
-        contact_sheet(
-            [draw(image, detector.detect(image)) for image in map(unseen.pixels, range(6))], columns=3
-        ).save(scratch)
-    console.note(f"Wrote {picture} and {model}.")
+    save_picture(contact_sheet([detector.draw(image) for image in unseen.images[:6]], columns=3), picture)
+    write_scenes({"train": data, "test": unseen}, output / "digits")
+    console.note(f"Wrote {picture}, {model}, and the labelled scenes to {output / 'digits'}.")

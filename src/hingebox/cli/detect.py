@@ -2,19 +2,28 @@
 
 import math
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from hingebox.cli import console
-from hingebox.cli.options import WRITABLE_FORMATS, overwrite_option, page_option, threads_option
-from hingebox.errors import HingeboxError
+from hingebox.cli.options import (
+    PATH,
+    WRITABLE_FORMATS,
+    confidence_option,
+    fast_option,
+    overwrite_option,
+    page_option,
+    scheduler_option,
+    threads_option,
+)
 
 if TYPE_CHECKING:
-    from hingebox.boxes import Boxes
+    from hingebox.detector.streaming import Result
 
 _PIXELS = click.FloatRange(min=0, min_open=True)
 _FORMAT_OF_SUFFIX = {".csv": "csv", ".json": "coco"}
@@ -33,9 +42,11 @@ def _region(context: click.Context, parameter: click.Parameter, text: str | None
 
 
 @click.command()
-@click.argument("model")
-@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
-@click.option("-o", "--output", metavar="OUT", help="A file or folder. Default: CSV on standard output.")
+@click.argument("model", type=PATH)
+@click.argument("sources", type=PATH, metavar="SOURCE...", nargs=-1, required=True)
+@click.option(
+    "-o", "--output", type=PATH, metavar="OUT", help="A file or folder. Default: CSV on standard output."
+)
 @click.option(
     "--to",
     type=click.Choice(WRITABLE_FORMATS, case_sensitive=False),
@@ -45,77 +56,86 @@ def _region(context: click.Context, parameter: click.Parameter, text: str | None
     "--threshold", type=float, metavar="SCORE", help="Keep scores above this. Default: the model's."
 )
 @click.option("--all", is_flag=True, help="Keep weak detections too, down to the model's floor.")
+@confidence_option
+@click.option("--count", is_flag=True, help="Write how many of each class each image has, instead of boxes.")
+@fast_option
 @click.option("--min-size", type=_PIXELS, metavar="PIXELS", help="The smallest object: the root of its area.")
 @click.option("--max-size", type=_PIXELS, metavar="PIXELS", help="The largest object.")
 @click.option(
     "--region", callback=_region, metavar="X0,Y0,X1,Y1", help="Search this part of each image only."
 )
-@click.option("--draw", metavar="DIR", help="Save each image here with its detections drawn.")
+@click.option(
+    "--draw", type=PATH, metavar="DIR", help="Save each image or video here with its detections drawn."
+)
 @page_option
 @overwrite_option
 @threads_option
+@scheduler_option
 def detect(
     model: str,
     sources: tuple[str, ...],
     output: str | None,
     to: str | None,
     draw: str | None,
-    page: int | None,
+    count: bool,
+    fast: bool,
     overwrite: bool,
     threads: int | None,
+    scheduler: str | None,
     **search: Any,
 ) -> None:
-    """Find objects in image files, folders and patterns such as 'photos/**/*.jpg'.
+    """Find objects in images, videos, folders and patterns such as 'photos/**/*.jpg'.
 
-    An image that cannot be read is reported, the rest are written, and the exit status is 1.
+    A file that cannot be read is reported, the rest are written, and the exit status is 1.
     """
     output = None if output == "-" else output
     format = _output_format(output, to)
-    _check_search(**search)
+    if count and format != "csv":
+        raise click.UsageError("--count writes CSV")
+    _check_search(search)
+    search |= {"fast": True} if fast else {}
 
     from hingebox import load
-    from hingebox.cli.detections import Destination, Drawings
-    from hingebox.data.images import read_image
-    from hingebox.data.sources import find_images
+    from hingebox.cli.detections import Destination
+    from hingebox.data.sources import find_sources
     from hingebox.data.writing import relative_names
-    from hingebox.parallel import Threads
+    from hingebox.detector.streaming import Result, check_options, detect_each
 
-    files, failures = find_images(sources, skipping=draw)
-    for message in failures:
-        console.error(message)
+    files, absent = find_sources(sources, skipping=draw)
     if not files:
+        for message in absent.values():
+            console.error(message)
         raise SystemExit(1)
     detector, names = load(model), dict(zip(files, relative_names(files), strict=True))
     destination = Destination(output, format, names, detector.classes, model, overwrite)
-    drawings = Drawings(draw, names, overwrite) if draw else None
-    cores = Threads(threads).count
-    workers = min(cores, len(files))
+    check_options(detector, files, search)
+    results = detect_each(detector, files, search, threads, scheduler)
+    if draw:
+        from hingebox.cli.drawings import Drawings
 
-    def find(file: str) -> "Boxes | str":
-        try:
-            found = detector.detect(file, page=page, threads=cores // workers, **search)
-            if drawings:
-                drawings.save(file, read_image(file, detector.intensity, page), found)
-        except HingeboxError as error:
-            return str(error) if file in str(error) else f"{file}: {error}"
-        return found
-
-    def results() -> Generator[tuple[str, "Boxes"], None, None]:
-        # Rows on the same terminal would tear the bar, and show progress themselves.
-        with console.terminal_progress(bar=bool(output) or not sys.stdout.isatty()) as progress:
-            progress.expect(len(files))
-            for file, result in zip(files, Threads(workers).map(find, files), strict=True):
-                progress.advance("detecting")
-                if isinstance(result, str):
-                    failures.append(result)
-                    console.error(result)
-                else:
-                    yield file, result
-
-    with closing(results()) as found:
-        destination.write(found)
+        results = Drawings(draw, names, detector, search["page"], overwrite).saving(results, threads)
+    results = chain((Result(source, None, message) for source, message in absent.items()), results)
+    failures: list[str] = []
+    # Rows on the same terminal would tear the bar, and show progress themselves.
+    with closing(_reported(results, files, failures, bar=bool(output) or not sys.stdout.isatty())) as found:
+        (destination.write_counts if count else destination.write)(found)
     if failures:
         raise SystemExit(1)
+
+
+def _reported(
+    results: Iterable["Result"], files: list[str], failures: list[str], bar: bool
+) -> Generator["Result", None, None]:
+    from hingebox.data.video import frame_count, is_video
+
+    with console.terminal_progress(bar) as progress:
+        progress.expect(sum(frame_count(file) if is_video(file) else 1 for file in files))
+        for result in results:
+            progress.advance("detecting")
+            if result.error:
+                failures.append(result.source)
+                console.error(result.error)
+            yield result
 
 
 def _output_format(output: str | None, to: str | None) -> str:
@@ -128,12 +148,11 @@ def _output_format(output: str | None, to: str | None) -> str:
     raise click.UsageError(f"say which format {output} should have, with --to")
 
 
-def _check_search(
-    threshold: float | None, all: bool, min_size: float | None, max_size: float | None, region: object
-) -> None:
-    if all and threshold is not None:
-        raise click.UsageError("give either --threshold or --all")
-    if any(math.isnan(value or 0) for value in (threshold, min_size, max_size)):
-        raise click.UsageError("--threshold, --min-size and --max-size take numbers")
-    if min_size and max_size and min_size > max_size:
+def _check_search(search: dict[str, Any]) -> None:
+    if search["all"] + (search["threshold"] is not None) + (search["min_confidence"] is not None) > 1:
+        raise click.UsageError("give only one of --threshold, --all and --min-confidence")
+    for name, value in search.items():
+        if isinstance(value, float) and math.isnan(value):
+            raise click.UsageError(f"--{name.replace('_', '-')} takes a number")
+    if (search["min_size"] or 0) > (search["max_size"] or math.inf):
         raise click.UsageError("--min-size is above --max-size")

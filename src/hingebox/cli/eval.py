@@ -1,29 +1,48 @@
 """``hingebox eval``."""
 
 import math
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from hingebox.cli import console
-from hingebox.cli.options import data_options, json_option, read_data, threads_option
+from hingebox.cli.options import (
+    PATH,
+    confidence_option,
+    data_options,
+    fast_option,
+    json_option,
+    overwrite_option,
+    read_data,
+    scheduler_option,
+    threads_option,
+)
 
 if TYPE_CHECKING:
-    from hingebox.evaluation.evaluate import Evaluation, Figures
+    from hingebox.evaluation.evaluate import Evaluation
 
 
 @click.command()
-@click.argument("model")
-@click.argument("path", metavar="DATA")
+@click.argument("model", type=PATH)
+@click.argument("path", type=PATH, metavar="DATA")
 @data_options
+@click.option("--report", type=PATH, metavar="FILE.html", help="Write a page of curves and mistakes.")
 @click.option(
-    "--threshold", type=float, metavar="SCORE", help="For precision and recall. Default: the model's."
+    "--compare", "rival", type=PATH, metavar="MODEL", help="Measure this one too, and say which is better."
 )
+@click.option(
+    "--threshold", type=float, metavar="SCORE", help="For precision, recall and counts. Default: the model's."
+)
+@confidence_option
 @click.option(
     "--max-detections", type=click.IntRange(min=1), metavar="N", help="COCO's maxDets. Default: no cap."
 )
+@fast_option
 @json_option
+@overwrite_option
 @threads_option
+@scheduler_option
 def eval(
     model: str,
     path: str,
@@ -31,48 +50,56 @@ def eval(
     images: str | None,
     format: str | None,
     page: int | None,
-    threshold: float | None,
-    max_detections: int | None,
+    report: str | None,
+    rival: str | None,
     as_json: bool,
-    threads: int | None,
+    overwrite: bool,
+    scheduler: str | None,
+    **settings: Any,
 ) -> None:
     """Measure a detector on labelled images: by default, on DATA's test split."""
-    from hingebox import evaluate, load
-    from hingebox.data.problems import files_failed
+    if settings["threshold"] is not None and settings["min_confidence"] is not None:
+        raise click.UsageError("give either --threshold or --min-confidence")
 
-    data, detector = read_data(path, split, images, format, page, testing=True), load(model)
+    from hingebox import compare, evaluate, load
+    from hingebox.data.problems import files_failed
+    from hingebox.report.saving import check_places
+    from hingebox.report.tables import comparison_rows
+
+    data, models = read_data(path, split, images, format, page, testing=True), [model, *filter(None, [rival])]
+    detectors = [load(each) for each in models]
+    if report:
+        check_places([Path(report)], [*models, path, *map(str, data.images)], overwrite)
     with console.terminal_progress() as progress:
-        result = evaluate(
-            detector, data, threads, threshold=threshold, max_detections=max_detections, progress=progress
+        result, *others = (
+            evaluate(each, data, progress=progress, executor=scheduler, **settings) for each in detectors
         )
+    comparison = compare(result, *others) if others else None
     if as_json:
-        console.say_json(result.as_dict())
+        more = {"other": others[0].as_dict(), "comparison": comparison.as_dict()} if comparison else {}
+        console.say_json(result.as_dict() | more)
+    elif comparison:
+        for letter, name, each in zip("AB", models, [result, *others], strict=True):
+            console.say(f"{letter}: {name}")
+            say_evaluation(each)
+            console.say()
+        console.say_table(comparison_rows(comparison, "A", "B"))
     else:
         say_evaluation(result)
+    if report:
+        result.save_report(report, f"{Path(model).name} on {Path(path).resolve().name}")
+        console.note(f"Wrote {report}.")
     if result.unreadable or files_failed(data.problems):
         raise SystemExit(1)
 
 
 def say_evaluation(result: "Evaluation") -> None:
-    def row(name: str, figures: "Figures", threshold: float) -> list[object]:
-        shares = (
-            figures.ap50,
-            figures.ap50_11point,
-            figures.ap75,
-            figures.coco_ap,
-            figures.precision,
-            figures.recall,
-        )
-        return [
-            name,
-            figures.objects,
-            *(f"{v:.3f}" if math.isfinite(v) else "-" for v in (*shares, threshold)),
-        ]
+    from hingebox.report.tables import evaluation_rows
 
-    header = ["class", "objects", "AP50", "11-point", "AP75", "COCO AP", "precision", "recall", "threshold"]
-    rows = [row(name, figures, result.thresholds[name]) for name, figures in result.classes.items()]
-    console.say_table([header, *rows, *([row("mean", result, math.nan)] if len(rows) > 1 else [])])
-    absent = [name for name, figures in result.classes.items() if not figures.objects]
-    console.say(
-        f"{result.images} images." + (f" No objects, so not in the mean: {', '.join(absent)}." * bool(absent))
-    )
+    console.say_table(evaluation_rows(result))
+    sentences = [f"{result.images} images."]
+    if math.isfinite(result.calibration_error):
+        sentences.append(f"Expected calibration error {result.calibration_error:.3f}.")
+    if absent := [name for name, figures in result.classes.items() if not figures.objects]:
+        sentences.append(f"No objects, so not in the mean: {', '.join(absent)}.")
+    console.say(" ".join(sentences))

@@ -17,6 +17,19 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 WRITABLE_FORMATS = ("voc", "coco", "yolo", "darknet", "labelme", "cvat", "imglab", "csv")
 READABLE_FORMATS = (*WRITABLE_FORMATS, "pascal")
 
+PATH = click.Path(readable=False)
+"""It makes shells complete file names. Our own messages say what is wrong with a file."""
+
+fast_option = click.option("--fast", is_flag=True, help="Skip hopeless positions, and lose a few detections.")
+scheduler_option = click.option(
+    "--scheduler", metavar="ADDRESS", help="Spread the images over this Dask cluster."
+)
+confidence_option = click.option(
+    "--min-confidence",
+    type=click.FloatRange(0, 1),
+    metavar="P",
+    help="Instead of a threshold, keep what is at least this likely to be right.",
+)
 threads_option = click.option(
     "--threads", type=click.IntRange(min=1), metavar="N", help="Threads to use. Default: every usable core."
 )
@@ -35,7 +48,7 @@ def data_options(command: Command) -> Command:
     for option in (
         page_option,
         click.option("--format", type=formats, help="The labels' format, where a folder holds several."),
-        click.option("--images", metavar="DIR", help="The images' folder, if they lie elsewhere."),
+        click.option("--images", type=PATH, metavar="DIR", help="The images' folder, if they lie elsewhere."),
         click.option("--split", metavar="NAME", help="train, val, test, trainval or all."),
     ):
         command = option(command)

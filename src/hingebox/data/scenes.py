@@ -3,11 +3,16 @@
 The digits are Alpaydin and Kaynak's (UCI); the photographs are by danielbuechele (CC BY 2.0).
 """
 
+from collections.abc import Mapping
+from pathlib import Path
+
 import numpy as np
 from PIL import Image
 
 from hingebox.boxes import Array, Boxes, intersection
 from hingebox.data.dataset import Dataset
+from hingebox.data.writing import write_dataset
+from hingebox.storage import replacing
 
 _NAMES = {0: "zero", 4: "four", 7: "seven"}
 """The other digits appear too, unlabelled, as look-alikes to reject."""
@@ -37,6 +42,18 @@ def digit_scenes(count: int, unseen: bool = False) -> Dataset:
         )
     images, boxes = zip(*scenes, strict=True)
     return Dataset(images, boxes, _NAMES.values())
+
+
+def write_scenes(splits: Mapping[str, Dataset], folder: Path) -> None:
+    """A folder for each split, with its images and COCO labels, for trying the commands on."""
+    for split, data in splits.items():
+        files = [folder / split / f"{number:02}.png" for number in range(len(data))]
+        for file, pixels in zip(files, data.images, strict=True):
+            with replacing(file) as scratch:
+                Image.fromarray(np.asarray(pixels)).save(scratch, compress_level=1)
+        write_dataset(
+            Dataset(files, data.boxes, data.classes), folder / split / "labels.json", "coco", overwrite=True
+        )
 
 
 def _compose(

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from numbers import Real
@@ -12,6 +12,7 @@ import numpy as np
 
 from hingebox.boxes import Array, Boxes, area
 from hingebox.data.images import read_image
+from hingebox.data.problems import some_of
 from hingebox.detector.calibration import Calibration
 from hingebox.detector.model_file import write
 from hingebox.detector.sweep import suppress_sweep, sweep
@@ -22,7 +23,11 @@ from hingebox.parallel import Threads
 from hingebox.search.suppression import Suppression
 
 if TYPE_CHECKING:
+    from PIL.Image import Image
+
     from hingebox.detector.context import Context
+    from hingebox.detector.score_maps import ScoreMaps
+    from hingebox.detector.streaming import Result
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,6 +92,56 @@ class Detector:
         if self.calibration:
             found.confidence = self.calibration.confidence(found.score, class_indices(found, self.classes))
         return found if min_confidence is None else found[found.confidence >= min_confidence]
+
+    def stream(
+        self, sources: Any, *, threads: int | None = None, executor: Any = None, **options: Any
+    ) -> Iterator["Result"]:
+        """A `Result` for each image and video frame of some files, folders and patterns, in order, as they come.
+
+        ``options`` are those of `detect`. ``executor`` is a Dask client or scheduler's address, for images.
+        """
+        from hingebox.data.sources import find_sources
+        from hingebox.detector.streaming import check_options, detect_each
+
+        listed = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+        if not all(isinstance(source, str | os.PathLike) for source in listed):
+            raise HingeboxError(
+                "stream takes files, folders and patterns; give an array or PIL image to detect"
+            )
+        files, absent = find_sources(map(os.fspath, listed))
+        if absent:
+            raise HingeboxError(next(iter(absent.values())))
+        check_options(self, files, options)
+        return detect_each(self, files, options, threads, executor)
+
+    def draw(
+        self, image: Any, boxes: Boxes | None = None, *, parts: bool = True, page: int | None = None
+    ) -> "Image":
+        """A picture of the image with ``boxes``, or else with what `detect` finds in it."""
+        from hingebox.report.drawing import draw
+
+        boxes = self.detect(image, page=page) if boxes is None else boxes
+        return draw(read_image(image, self.intensity, page), boxes, self.classes, parts)
+
+    def draw_filters(self, classes: Sequence[str] | None = None) -> "Image":
+        """A picture of each template: its root filter, its parts, and what moving them costs."""
+        from hingebox.report.figures import draw_filters
+
+        wanted = self.classes if classes is None else [classes] if isinstance(classes, str) else classes
+        if not wanted or not set(wanted) <= set(self.classes):
+            raise HingeboxError(f"choose classes from {some_of(self.classes, 40)}, not {some_of(wanted)}")
+        return draw_filters(self.model, wanted)
+
+    def score_maps(self, image: Any, *, page: int | None = None, threads: int | None = None) -> "ScoreMaps":
+        """For each class, the best score of a box centred at each place, before suppression and context."""
+        from hingebox.detector.score_maps import score_maps
+
+        return score_maps(self, read_image(image, self.intensity, page), Threads(threads))
+
+    def _repr_html_(self) -> str:
+        from hingebox.report.notebook import detector_html
+
+        return detector_html(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file, whole or not at all."""

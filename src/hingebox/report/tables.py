@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 from hingebox.boxes import Boxes
 
 if TYPE_CHECKING:
+    from hingebox.detector.detector import Detector
     from hingebox.evaluation.comparison import Comparison, Difference
     from hingebox.evaluation.evaluate import Evaluation, Figures
 
 Rows = list[list[str]]
 _MOST_BOXES = 30
+_ANY_SIZE = 100_000
 
 
 def number(value: float, style: str = ".3f") -> str:
@@ -43,6 +45,17 @@ def comparison_rows(comparison: "Comparison", first: str, second: str) -> Rows:
     rows = [row(*item) for item in comparison.classes.items()]
     header = ["AP50", first, second, "difference", "95% interval", "better"]
     return [header, *rows, *([row("mean", comparison)] if len(rows) > 1 else [])]
+
+
+def detector_rows(detector: "Detector") -> Rows:
+    def row(name: str, sizes: tuple[float, float]) -> list[str]:
+        outcome = detector.training.get("classes", {}).get(name, {})
+        reach = f"{sizes[0]:.0f} to {sizes[1]:.0f}" if sizes[1] < _ANY_SIZE else f"from {sizes[0]:.0f}"
+        held_out = [number(outcome.get("ap50", math.nan)), str(outcome.get("held_out_objects", "-"))]
+        return [name, reach, number(detector.thresholds[name]), *held_out]
+
+    header = ["class", "sizes, px", "threshold", "held-out AP50", "on objects"]
+    return [header, *map(row, detector.classes, detector.model.size_ranges)]
 
 
 def box_rows(boxes: Boxes) -> Rows:
