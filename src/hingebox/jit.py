@@ -1,13 +1,42 @@
 """The one way hingebox compiles a function."""
 
+import logging
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from numba import njit
+from numba.core import event
 
 # Full fastmath would assume away the infinities that mark forbidden positions.
 _FLAGS = {"contract", "reassoc", "nsz", "arcp"}
+
+
+class _FirstCompilation(event.Listener):
+    """Explains the wait, once in a process."""
+
+    told = False
+
+    def on_start(self, started: Any) -> None:
+        function = started.data["dispatcher"].py_func
+        if self.told or not function.__module__.startswith("hingebox."):
+            return
+        self.told = True
+        message = "Compiling for this processor; " + (
+            "later runs start at once."
+            if started.data["dispatcher"].stats.cache_path
+            else "set NUMBA_CACHE_DIR to a writable folder, and later runs will start at once."
+        )
+        logging.getLogger("hingebox").info(message)
+        if sys.stderr and sys.stderr.isatty():
+            print(message, file=sys.stderr, flush=True)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstCompilation())
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
