@@ -121,11 +121,17 @@ class Value:
         single = Value(builder.insert_element(empty, builder.sitofp(self.raw, _FLOAT), _LANE(0)))
         return single.shuffle(single, [0] * lanes)
 
-    def sqrt(self) -> "Value":
+    def _intrinsic(self, name: str) -> "Value":
         builder, kind = _builder.get(), self.raw.type
         signature = ir.FunctionType(kind, [kind])
-        root = cgutils.get_or_insert_function(builder.module, signature, f"llvm.sqrt.v{kind.count}f32")
-        return Value(builder.call(root, [self.raw]))
+        function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{kind.count}f32")
+        return Value(builder.call(function, [self.raw]))
+
+    def sqrt(self) -> "Value":
+        return self._intrinsic("sqrt")
+
+    def __abs__(self) -> "Value":
+        return self._intrinsic("fabs")
 
     def shuffle(self, other: "Value", lanes: Sequence[int]) -> "Value":
         """Pick lanes from this vector followed by ``other``."""

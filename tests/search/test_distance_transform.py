@@ -18,7 +18,8 @@ def test_values_and_placements_equal_brute_force(seed, height, width, limit):
     transform = DistanceTransform(costs, phases, limit, unused)
     responses = random.normal(0, 3, (transform.groups, height + 2, width + 1, LANES)).astype(np.float32)
     layout = np.array([[0, width + 1, height, width]])
-    halved, best, moves = transform.prepare(layout)
+    halved, length = transform.halve(layout)
+    best, moves = transform.room(length)
     for part in range(count):
         group, lane = divmod(part, LANES)
         transform.apply(

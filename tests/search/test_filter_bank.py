@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from star_models import responses
 
-from hingebox.search.filter_bank import FilterBank
+from hingebox.search.filter_bank import FilterBank, Plan
 from hingebox.simd import LANES
 
 
@@ -15,14 +15,16 @@ def test_wanted_tables_equal_the_direct_sum(seed, grid_count, channels, count):
     filters = [random.normal(size=(*random.integers(1, 7, 2), channels)) for _ in range(count)]
     bank = FilterBank(filters, outside)
     wanted = random.random((grid_count, bank.groups)) < 0.7
-    layout, groups = bank.correlate(grids, margin, wanted)
+    unread = random.integers(0, 5, 2)
+    plan = Plan(np.array([grid.shape[:2] for grid in grids]), margin, unread, wanted)
     seen = []
-    for group, found in groups:
+    for group, found in bank.correlate(grids, plan):
         seen.append(group)
         for grid in wanted[:, group].nonzero()[0]:
-            start, pitch, height, width = layout[grid]
+            start, pitch, height, width = plan.layout[grid]
             table = found[start : start + pitch * height].reshape(height, pitch, LANES)[:, :width]
             for lane, weights in list(enumerate(filters[group * LANES :][:LANES]))[seed % 3 :: 3]:
                 expected = responses(grids[grid], weights, outside, margin)
-                np.testing.assert_allclose(table[..., lane], expected, atol=1e-4)
+                right = tuple(map(slice, np.maximum((height, width) - (unread + margin) * (unread > 0), 0)))
+                np.testing.assert_allclose(table[..., lane][right], expected[right], atol=1e-4)
     assert seen == wanted.any(axis=0).nonzero()[0].tolist()

@@ -19,25 +19,33 @@ _AXES = [(round(1e4 * np.cos(angle)), round(1e4 * np.sin(angle))) for angle in n
 @routine
 def _row(pixels: Memory, width: Value, plane: Value, magnitude: Memory, direction: Memory) -> None:
     """Columns 1 to width − 2. Needs ten columns."""
-    for step in loop(width - 2, 8):
-        x = step.min(width - 10) + 1
-        dx = dy = constant(0, 8)
-        strongest = constant(-1, 8)
+    for step in loop(width - 2, 16):
+        # Two vectors at a time hide the latency of the long chain of choices.
+        xs = [(step + offset).min(width - 10) + 1 for offset in (0, 8)]
+
+        def load(place: Memory, xs: list[Value] = xs) -> Value:
+            return (place + xs[0]).load(8).shuffle((place + xs[1]).load(8), range(16))
+
         for colour in range(3):
-            here = pixels + plane * colour + x
-            across = (here + 1).load(8) - (here + -1).load(8)
-            down = (here + width).load(8) - (here + width * -1).load(8)
+            here = pixels + plane * colour
+            across, down = load(here + 1) - load(here + -1), load(here + width) - load(here + width * -1)
             strength = across * across + down * down
-            wins = strength > strongest
-            dx, dy, strongest = across.where(wins, dx), down.where(wins, dy), strength.where(wins, strongest)
-        run, rise = dx.max(-dx), dy.max(-dy)
-        sector = constant(0, 8)
-        for (cos, sin), (next_cos, next_sin) in pairwise(_AXES):
-            sector = (sector + 1).where(rise * (next_sin - sin) > run * (cos - next_cos), sector)
+            if colour == 0:
+                dx, dy, strongest = across, down, strength
+            else:
+                wins = strength > strongest
+                dx, dy, strongest = across.where(wins, dx), down.where(wins, dy), strength.max(strongest)
+        run, rise = abs(dx), abs(dy)
+        passed = [
+            constant(1, 16).where(rise * (next_sin - sin) > run * (cos - next_cos), 0)
+            for (cos, sin), (next_cos, next_sin) in pairwise(_AXES)
+        ]
+        sector = (passed[0] + passed[1]) + (passed[2] + passed[3])
         downward = (-sector + 9).where(dx < 0, sector)
         upward = (-sector + 18).where(sector > 0, 0).where(dx > 0, sector + 9)
-        (magnitude + x).store(strongest.sqrt())
-        (direction + x).store(upward.where(dy < 0, downward))
+        for target, values in ((magnitude, strongest.sqrt()), (direction, upward.where(dy < 0, downward))):
+            for half, x in enumerate(xs):
+                (target + x).store(values.shuffle(values, range(8 * half, 8 * half + 8)))
 
 
 def gradients(picture: Array) -> tuple[Array, Array]:

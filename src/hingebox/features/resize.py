@@ -79,11 +79,14 @@ def _eight_rows(
     taps: Value,
     target: Memory,
     pitch: Value,
+    later: Memory,
 ) -> None:
-    """Eight resampled rows, written as eight columns."""
+    """Eight resampled rows, written as eight columns. Sixteen rows' worth of ``later`` is prefetched."""
     starts = [source + (first + row).integer() * stride for row in range(8)]
     for step in loop(width, 8):
         column = step.min(width - 8)
+        for line in range(8):
+            (later + (step + line) * 16).prefetch()
         sums = [Variable(constant(0, 8)) for _ in starts]
         for tap in loop(taps):
             for row, (start, total) in enumerate(zip(starts, sums, strict=True)):
@@ -115,6 +118,7 @@ def _resize(source: Array, places: Array, picture: Array) -> None:
                 row_taps,
                 strip,
                 8,
+                (source, (plane * rows + tops[y, 7] + row_taps) * line),
             )
             for colour in range(colours):
                 start = ((plane + colour) * height + min(y * 8, height - 8)) * width
@@ -129,4 +133,5 @@ def _resize(source: Array, places: Array, picture: Array) -> None:
                         column_taps,
                         target,
                         width,
+                        (picture, start + 8 * width + 64 * x),
                     )

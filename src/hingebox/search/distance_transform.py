@@ -38,12 +38,16 @@ class DistanceTransform:
             )
             self._taps = np.ascontiguousarray(taps.transpose(0, 2, 3, 1), np.float32)
 
-    def prepare(self, layout: Array) -> tuple[Array, Array, Array]:
-        """For responses in that layout: the layout of the results, room for a group's scores and for all moves."""
+    @staticmethod
+    def halve(layout: Array) -> tuple[Array, int]:
+        """For responses in that layout, the layout and the length of the results."""
         sizes = (layout[:, HEIGHT:] + 1) // 2
-        halved, length = lay_out(sizes, sizes + np.array([0, _AT_ONCE - 1]))
+        return lay_out(sizes, sizes + np.array([0, _AT_ONCE - 1]))
+
+    def room(self, length: int) -> tuple[Array, Array]:
+        """For one group's best scores, and for every group's moves."""
         moves = np.empty((self.groups, length, LANES), np.int64 if self._limit is None else np.int16)
-        return halved, aligned((length + 8, LANES)), moves
+        return aligned((length + 8, LANES)), moves
 
     def apply(
         self,
@@ -55,7 +59,7 @@ class DistanceTransform:
         best: Array,
         moves: Array,
     ) -> None:
-        """Fill the ``wanted`` tables of ``best`` and ``moves[group]``: entry ``(y, x)`` is anchor ``(2y, 2x) + phase``."""
+        """Fill the ``wanted`` tables of ``best`` and ``moves``; entry (y, x) is the anchor (2y, 2x) + phase."""
         if self._limit is None:
             _unbounded(responses, layout, self._costs, self._phases, group, wanted, halved, best, moves)
         else:

@@ -7,14 +7,24 @@ once; then two groups of filters at a time pass over them, so that their respons
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import product
 
 import numpy as np
 
 from hingebox.boxes import Array
 from hingebox.jit import kernel
 from hingebox.search.fourier import PAIR, ROW, TILE, line, transform_columns
-from hingebox.simd import LANES, Memory, Value, Variable, aligned, constant, loop, routine, when
+from hingebox.search.spectra import (
+    BINS,
+    BLOCK,
+    FREQUENCIES,
+    SCRATCH,
+    SPECTRUM,
+    UPPER_HALF,
+    forward,
+    multiply_one_group,
+    multiply_two_groups,
+)
+from hingebox.simd import LANES, Memory, Value, aligned, loop, routine, when
 
 SUPPORT = 6
 """The largest filter side. A larger filter is the sum of shifted pieces."""
@@ -22,42 +32,48 @@ START, PITCH, HEIGHT, WIDTH = range(4)
 """The columns of a *layout*, which has a row for each table in a flat array. They count vectors."""
 
 _VALID = TILE - SUPPORT + 1
-_BLOCK = 3
-"""Pairs multiplied at once, at two frequencies and by two groups: 12 accumulators leave AVX2 four registers."""
-_UNROLL = 2
-_PLANES = 3
-"""A spectrum is kept as a, b and a + b, for complex products of three multiplications."""
-_SCRATCH = TILE * ROW + PAIR
-_LINE = 16
-"""Floats in a cache line."""
-_SPECTRUM = TILE * TILE * _PLANES * LANES + 5 * _LINE
-"""One pair's vector of channels, ``[frequency, plane, lane]``, padded to keep neighbours in different cache sets."""
-
-
-def _frequencies() -> Array:
-    """``[bin, (k, −k), (in a spectrum, in a scratch tile)]``: a real filter's values there are conjugates."""
-    y, x = np.divmod(np.arange(TILE * TILE), TILE)
-    places = np.column_stack([(y * TILE + x) * _PLANES * LANES, y * ROW + x * PAIR])
-    opposite = places[-y % TILE * TILE + -x % TILE]
-    return np.stack([places, opposite], axis=1)[places[:, 0] <= opposite[:, 0]]
 
 
 def _basis() -> Array:
     """From a filter's cells to its conjugate spectrum, scaled for the inverse transform."""
     waves = np.exp(2j * np.pi * np.outer(np.arange(TILE), np.arange(SUPPORT)) / TILE)
-    basis = np.kron(waves, waves)[_FREQUENCIES[:, 0, 0] // (_PLANES * LANES)] / TILE**2
-    return np.stack([basis.real, basis.imag], axis=1).reshape(2 * _BINS, -1).astype(np.float32)
+    basis = np.kron(waves, waves)[UPPER_HALF] / TILE**2
+    return np.stack([basis.real, basis.imag], axis=1).reshape(2 * BINS, -1).astype(np.float32)
 
 
-_FREQUENCIES = _frequencies()
-_BINS = len(_FREQUENCIES)
 _BASIS = _basis()
 
 
 def lay_out(sizes: Array, room: Array) -> tuple[Array, int]:
     """The layout of tables of ``sizes``, each given ``room`` rows and columns, and the length they need."""
-    ends = np.cumsum(room[:, 0] * room[:, 1])
-    return np.column_stack([ends - room[:, 0] * room[:, 1], room[:, 1], sizes]), int(ends[-1])
+    layout, lengths = np.empty((len(sizes), 4), np.int64), room[:, 0] * room[:, 1]
+    ends = lengths.cumsum()
+    layout[:, START], layout[:, PITCH], layout[:, HEIGHT:] = ends - lengths, room[:, 1], sizes
+    return layout, int(ends[-1])
+
+
+class Plan:
+    """Where the tiles and the tables of responses lie, for grids of some sizes."""
+
+    def __init__(self, sizes: Array, margin: Array, unread: Array, wanted: Array) -> None:
+        """A grid's table is indexed by the filter's top-left cell plus ``margin``, and reaches as far beyond
+        its other sides. It is right where ``wanted[grid, group]``, except from ``unread`` cells before the
+        grid's end, along an axis where that is positive.
+        """
+        self.wanted, used = np.ascontiguousarray(wanted), wanted.any(axis=1)
+        self.grids = used.nonzero()[0].tolist()
+        groups = wanted.any(axis=0).nonzero()[0]
+        self.twos = [groups[first : first + 2].copy() for first in range(0, len(groups), 2)]
+        # Further out than a filter reaches, its response is constant and needs no tile.
+        self.lead = np.minimum(margin, SUPPORT - 1)
+        tiles = np.maximum(-((unread - sizes - self.lead) // _VALID), 1) * used[:, None]
+        self.tiled = np.empty((len(sizes), 4), np.int64)
+        """The top, left, height and width of what the tiles cover in each table."""
+        self.tiled[:, :2], self.tiled[:, 2:] = margin - self.lead, tiles * _VALID
+        shapes = sizes + 2 * margin
+        self.layout, self.length = lay_out(shapes, np.maximum(shapes, self.tiled[:, :2] + self.tiled[:, 2:]))
+        self.firsts = np.concatenate([[0], ((tiles[:, 0] * tiles[:, 1] + 1) // 2).cumsum()])
+        """Each grid's first pair of tiles."""
 
 
 class FilterBank:
@@ -72,55 +88,44 @@ class FilterBank:
             height, width, depth = taps.shape
             weights[index // LANES, :height, :width, :depth, index % LANES] = taps
         self._beyond = self._outside @ weights.sum(axis=(1, 2))
-        self._spectra = aligned((self.groups, 2 * _BINS, channels * LANES))
+        self._spectra = aligned((self.groups, 2 * BINS, channels * LANES))
         np.matmul(_BASIS, weights.reshape(self.groups, SUPPORT**2, channels * LANES), out=self._spectra)
 
-    def correlate(
-        self, grids: Sequence[Array], margin: Array, wanted: Array
-    ) -> tuple[Array, Iterator[tuple[int, Array]]]:
-        """A layout, and each group with its responses, which last until the next is asked for.
-
-        A grid's table is indexed by the filter's top-left cell plus ``margin``, and reaches as far
-        beyond its other sides. It is written at least where ``wanted[grid, group]``.
-        """
-        sizes = np.array([grid.shape[:2] for grid in grids])
-        # Further out than a filter reaches, its response is constant and needs no tile.
-        lead = np.minimum(margin, SUPPORT - 1)
-        tiles = -(-(sizes + lead) // _VALID) * wanted.any(axis=1, keepdims=True)
-        tiled = np.column_stack([np.broadcast_to(margin - lead, tiles.shape), tiles * _VALID])
-        layout, length = lay_out(
-            sizes + 2 * margin, np.maximum(sizes + 2 * margin, tiled[:, :2] + tiled[:, 2:])
-        )
-        firsts = np.concatenate([[0], np.cumsum((tiles[:, 0] * tiles[:, 1] + 1) // 2)])
-        spectra = aligned((-(-firsts[-1] // _BLOCK), len(self._outside) // LANES * _BLOCK * _SPECTRUM))
+    def correlate(self, grids: Sequence[Array], plan: Plan) -> Iterator[tuple[int, Array]]:
+        """Each wanted group with its responses in the plan's layout. They last until the next is asked for."""
+        vectors, pairs = len(self._outside) // LANES, int(plan.firsts[-1])
+        spectra = aligned((-(-pairs // BLOCK), vectors * BLOCK * SPECTRUM))
         spectra[-1:] = 0  # stale denormals in unused pairs would be slow
-        targets = np.empty((firsts[-1], 3), np.int64)
-        scratch = aligned((4 * _BLOCK, _SCRATCH))
-        for index in tiles[:, 0].nonzero()[0]:
-            cells = _whole_vectors(grids[index])
+        targets, scratch = np.empty((pairs, 3), np.int64), aligned((4 * BLOCK, SCRATCH))
+        for grid in plan.grids:
+            cells = _whole_vectors(grids[grid])
             _transform(
                 cells,
                 self._outside,
-                lead,
-                tiled[index],
-                layout[index],
-                firsts[index],
+                grid,
+                plan.lead,
+                plan.tiled,
+                plan.layout,
+                plan.firsts,
                 spectra,
                 targets,
                 scratch,
             )
-
-        def groups() -> Iterator[tuple[int, Array]]:
-            chosen, responses = wanted.any(axis=0).nonzero()[0], aligned((2, length + 8, LANES))
-            for first in range(0, len(chosen), 2):
-                two = chosen[first : first + 2].copy()
-                _surround(self._beyond, two, wanted, layout, tiled, responses)
-                _correlate(
-                    spectra, firsts, targets, self._spectra, two, wanted, _FREQUENCIES, responses, scratch
-                )
-                yield from zip(two.tolist(), responses, strict=False)
-
-        return layout, groups()
+        responses = aligned((2, plan.length + 8, LANES))
+        for two in plan.twos:
+            _surround(self._beyond, two, plan.wanted, plan.layout, plan.tiled, responses)
+            _correlate(
+                spectra,
+                plan.firsts,
+                targets,
+                self._spectra,
+                two,
+                plan.wanted,
+                FREQUENCIES,
+                responses,
+                scratch,
+            )
+            yield from zip(two.tolist(), responses, strict=False)
 
 
 def _whole_vectors(cells: Array) -> Array:
@@ -141,35 +146,24 @@ def _gather(
         (tile_row + (start + offset) * PAIR).store((cells + (start + offset) * channels).load())
 
 
-@routine
-def _forward(tile: Memory, spectra: Memory) -> None:
-    transform_columns(tile, TILE, inverse=False)
-    for y in loop(TILE):
-        for x, (a, b) in enumerate(line(tile + y * ROW, PAIR, inverse=False)):
-            target = spectra + (y * TILE + x) * (_PLANES * LANES)
-            for offset in range(-x * _PLANES * LANES % _LINE, _PLANES * LANES, _LINE):
-                (target + (2 * TILE * _PLANES * LANES + offset)).prefetch()
-            for plane, value in enumerate((a, b, a + b)):
-                (target + plane * LANES).store(value)
-
-
 @kernel
 def _transform(
     cells: Array,
     outside: Array,
+    grid: int,
     lead: Array,
-    tiled: Array,
-    table: Array,
-    first: int,
+    all_tiled: Array,
+    layout: Array,
+    firsts: Array,
     spectra: Array,
     targets: Array,
     scratch: Array,
 ) -> None:
-    """Fill ``spectra[block, channel // LANES, pair]`` from pair ``first`` on.
+    """Fill ``spectra[block, channel // LANES, pair]`` for one grid's pairs.
 
     ``targets[pair]`` is where the responses of its two tiles go, and their pitch.
     """
-    rows, columns, channels = cells.shape
+    (rows, columns, channels), tiled, table, first = cells.shape, all_tiled[grid], layout[grid], firsts[grid]
     across = tiled[3] // _VALID
     tiles = across * (tiled[2] // _VALID)
     for pair in range(first, first + (tiles + 1) // 2):
@@ -184,99 +178,9 @@ def _transform(
                     source = (cells, ((y + row) * columns + x) * channels + channel)
                     target = (scratch, row * ROW + half * LANES)
                     _gather(source, channels, max(-x, 0), stop, (outside, channel), target)
-            start = (
-                pair // _BLOCK * spectra.shape[1] + (channel // LANES * _BLOCK + pair % _BLOCK) * _SPECTRUM
-            )
-            _forward(scratch, (spectra, start))
+            start = pair // BLOCK * spectra.shape[1] + (channel // LANES * BLOCK + pair % BLOCK) * SPECTRUM
+            forward(scratch, (spectra, start))
         targets[pair, 2] = table[PITCH]
-
-
-def _multiply(
-    blocks: list[Memory], groups: list[Memory], vectors: Value, frequencies: Memory, products: Memory
-) -> None:
-    """At one bin, (a + ib)(c + id) summed over channels, as c(a + b) − b(c + d) and c(a + b) + a(d − c).
-
-    At the opposite frequency the filter is conjugated, which is the same as swapping the halves of both
-    the tile and the product. ``products`` are scratch tiles ``[block, group, pair]``.
-    """
-    here = [(frequencies + 2 * side).integer() for side in range(2)]
-    places = [(frequencies + (2 * side + 1)).integer() for side in range(2)]
-    rows = list(product(range(len(blocks)), range(2), range(_BLOCK)))
-    sums = {(row, group): Variable(constant(0)) for row in rows for group in range(len(groups))}
-
-    def accumulate(term: int) -> None:
-        for vector in loop(vectors):
-            inputs = {}
-            for block, side, pair in rows:
-                plane = (2, 1 - side, side)[term]
-                start = (vector * _BLOCK + pair) * _SPECTRUM + here[side] + plane * LANES
-                inputs[block, side, pair] = blocks[block] + start
-                # One side's frequencies rise and the other's fall.
-                (inputs[block, side, pair] + (2 - 4 * side) * _PLANES * LANES).prefetch()
-            # Unrolling further makes LLVM spill the accumulators.
-            for first in loop(LANES, _UNROLL):
-                for lane in range(_UNROLL):
-                    weights = []
-                    for filters in groups:
-                        real = filters + (vector * LANES + first + lane) * LANES
-                        if term and lane * LANES % _LINE == 0:
-                            (real + vectors * (LANES * LANES * (1 + term))).prefetch()
-                        c, d = real.load(), (real + vectors * (LANES * LANES)).load()
-                        weights.append((c, -(c + d), d - c)[term])
-                    for row, start in inputs.items():
-                        value = (start + (first + lane)).broadcast()
-                        for group, weight in enumerate(weights):
-                            sums[row, group].value += value * weight
-
-    def halves(imaginary: int) -> Iterator[tuple[Variable, Memory]]:
-        for ((block, side, pair), group), total in sums.items():
-            tile = ((block * len(groups) + group) * _BLOCK + pair) * _SCRATCH
-            yield total, products + places[side] + (tile + (imaginary ^ side) * LANES)
-
-    accumulate(0)
-    shared = {total: total.value for total in sums.values()}
-    for imaginary in range(2):
-        accumulate(1 + imaginary)
-        for total, target in halves(imaginary):
-            target.store(total.value)
-            total.value = shared[total]
-
-
-@routine
-def _multiply_two_groups(
-    blocks: Memory,
-    count: Value,
-    first: Memory,
-    second: Memory,
-    vectors: Value,
-    frequencies: Memory,
-    products: Memory,
-) -> None:
-    for index in loop(_BINS):
-        groups = [filters + index * vectors * (LANES * PAIR) for filters in (first, second)]
-        for block in loop(count):
-            spectra = blocks + block * vectors * (_BLOCK * _SPECTRUM)
-            _multiply(
-                [spectra],
-                groups,
-                vectors,
-                frequencies + index * 4,
-                products + block * (2 * _BLOCK * _SCRATCH),
-            )
-
-
-@routine
-def _multiply_one_group(
-    first: Memory, second: Memory, filters: Memory, vectors: Value, frequencies: Memory, products: Memory
-) -> None:
-    for index in loop(_BINS):
-        _multiply(
-            [first, second],
-            [filters + index * vectors * (LANES * PAIR)],
-            vectors,
-            frequencies + index * 4,
-            products,
-        )
 
 
 @routine
@@ -304,24 +208,24 @@ def _correlate(
     for grid in range(len(wanted)):
         if wanted[grid, groups[0]] or wanted[grid, groups[-1]]:
             start, stop = min(start, firsts[grid]), firsts[grid + 1]
-    vectors, size, last = filters.shape[2] // LANES**2, spectra.shape[1], (stop - 1) // _BLOCK
+    vectors, size, last = filters.shape[2] // LANES**2, spectra.shape[1], (stop - 1) // BLOCK
     one, other = (
         (filters, groups[0] * filters[0].size),
         (filters, groups[-1] * filters[0].size),
     )
-    for block in range(start // _BLOCK, last + 1, 2):
+    for block in range(start // BLOCK, last + 1, 2):
         count = min(last + 1 - block, 2)
         if len(groups) == 2:
-            _multiply_two_groups((spectra, block * size), count, one, other, vectors, frequencies, scratch)
+            multiply_two_groups((spectra, block * size), count, one, other, vectors, frequencies, scratch)
         else:
             second = (spectra, (block + count - 1) * size)
-            _multiply_one_group((spectra, block * size), second, one, vectors, frequencies, scratch)
+            multiply_one_group((spectra, block * size), second, one, vectors, frequencies, scratch)
         for slot in range(len(groups)):
-            for pair in range(max(block * _BLOCK, start), min((block + 2) * _BLOCK, stop)):
-                tile = ((pair // _BLOCK - block) * len(groups) + slot) * _BLOCK + pair % _BLOCK
+            for pair in range(max(block * BLOCK, start), min((block + 2) * BLOCK, stop)):
+                tile = ((pair // BLOCK - block) * len(groups) + slot) * BLOCK + pair % BLOCK
                 base = slot * responses.shape[1]
                 _inverse(
-                    (scratch, tile * _SCRATCH),
+                    (scratch, tile * SCRATCH),
                     (responses, (base + targets[pair, 0]) * LANES),
                     (responses, (base + targets[pair, 1]) * LANES),
                     targets[pair, 2],

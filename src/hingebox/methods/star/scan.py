@@ -1,6 +1,6 @@
 """Dynamic programming over a pyramid: the score of every component at every root position."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -10,18 +10,17 @@ import numpy as np
 
 from hingebox.boxes import Array
 from hingebox.features.pyramid import Pyramid, PyramidSpec
-from hingebox.jit import kernel
 from hingebox.methods.star.component import Component
+from hingebox.methods.star.sums import add_terms, room_for_lanes, start_scores
 from hingebox.search.distance_transform import DistanceTransform
-from hingebox.search.filter_bank import HEIGHT, PITCH, START, SUPPORT, FilterBank, lay_out
-from hingebox.simd import LANES, Memory, Value, aligned, constant, lane_numbers, loop, routine, transpose
+from hingebox.search.filter_bank import SUPPORT, FilterBank, Plan, lay_out
+from hingebox.simd import LANES, aligned
 
 COMPONENT, LEVEL, ROW, COLUMN = range(4)
 """The columns of a *position*; the row and column are those of the root's top-left cell."""
 
 _NOTHING = np.empty((0, 0, 0), np.float32)
-_MOST_AT_ONCE = 512
-"""Vectors split into their lanes at a time; they fit the first-level cache."""
+_MOST_PLANS = 256
 
 
 @dataclass(frozen=True)
@@ -49,6 +48,10 @@ class _Bank:
         filters = [part for c in scanner.components for part in c.parts][: len(part_terms)]
         root_terms = scanner.piece_terms + np.array([0, len(filters), *scanner.margin])
         self.filters = FilterBank(filters + scanner.pieces, scanner.spec.features.outside)
+        inset = scanner.root_sizes - [c.overhang for c in scanner.components]
+        last = (inset[scanner.piece_terms[:, 0]] - scanner.piece_terms[:, 2:]).min(axis=0, initial=SUPPORT)
+        self.unread = np.maximum(last - 1, 0) * (not len(part_terms))
+        """No root's piece starts in so many of a grid's last cells."""
         groups = range(self.filters.groups)
         self.roots, self.parts = (
             [t[t[:, 1] // LANES == group] for group in groups] for t in (root_terms, part_terms)
@@ -57,6 +60,26 @@ class _Bank:
         """``[(roots, parts), group, component]``: 1 where there is a term."""
         for readers, terms in zip(self.readers, (root_terms, part_terms), strict=True):
             readers[terms[:, 1] // LANES, terms[:, 0]] = 1
+
+
+class _Work:
+    """What scanning a chain takes, as far as the sizes of its grids decide it."""
+
+    def __init__(self, bank: _Bank, sizes: Array, active: Array, biases: Array, margin: Array) -> None:
+        """``active`` and ``biases`` are ``[grid, component]``."""
+        self.bank, self.sizes, self.active, self.biases = bank, sizes, active, biases
+        shapes = (sizes + 2 * margin) * active.any(axis=1, keepdims=True)
+        self.planes, self.length = lay_out(shapes, shapes * (active.shape[1], 1))
+        # [group, grid]; parts lie on the grid before their root's.
+        self.for_roots, with_parts = bank.readers @ active.T > 0
+        self.for_parts = np.zeros(with_parts.shape, bool)
+        self.for_parts[:, :-1] = with_parts[:, 1:]
+        self.plan = Plan(sizes, margin, bank.unread, (self.for_roots | self.for_parts).T)
+        layout = self.plan.layout
+        self.halved, self.halved_length = (
+            DistanceTransform.halve(layout) if self.for_parts.any() else (layout, 0)
+        )
+        self.lanes = room_for_lanes(layout)
 
 
 class Scanner:
@@ -102,6 +125,7 @@ class Scanner:
                     self.pieces.append(piece)
                 terms.append((index, number, y, x))
         self.piece_terms = np.array(terms, np.int64).reshape(-1, 4)
+        self._planned: dict[Hashable, _Work] = {}
         self.filter_count = len(self.rests) + len(self.pieces)
 
     @cached_property
@@ -138,38 +162,56 @@ class Scanner:
     ) -> Iterator[ScannedLevel]:
         """Without ``parts``, the scores are those of the roots and biases, and nothing can be placed."""
         grids = [cells for _, cells in pyramid.grids(chain)]
-        steps = np.array(chain[: len(grids)], int)[:, None]
-        active = (levels[:, 0] <= steps) & (steps <= levels[:, 1])
-        if not active.any():
+        if not grids or (work := self._work(chain, grids, levels, parts)) is None:
             return
-        sizes = np.array([cells.shape[:2] for cells in grids])
-        shapes = (sizes + 2 * self.margin) * active.any(axis=1, keepdims=True)
-        planes, length = lay_out(shapes, shapes * (len(self.components), 1))
-        scores, spans = aligned((length,)), np.zeros((*active.shape, 2, 2), np.int64)
-        biases = self._biases[(steps[:, 0] < self._fine_below).astype(int)]
-        _start(active, self._limits, sizes, self.margin, biases, planes, scores, spans)
-
-        bank = self._whole_bank if parts else self._root_bank
-        # [group, grid]; parts lie on the grid before their root's.
-        for_roots, with_parts = bank.readers @ active.T > 0
-        for_parts = np.zeros(for_roots.shape, bool)
-        for_parts[:, :-1] = with_parts[:, 1:]
-        layout, groups = bank.filters.correlate(grids, self.margin, (for_roots | for_parts).T.copy())
-        halved, best, moves = (
-            self._transform.prepare(layout) if for_parts.any() else (layout, _NOTHING, _NOTHING)
-        )
-        lanes = aligned((LANES * (_MOST_AT_ONCE + layout[:, PITCH].max() + 2 * LANES),))
-        for group, responses in groups:
+        bank, plan, planes, margin = work.bank, work.plan, work.planes, self.margin
+        scores, spans = aligned((work.length,)), np.zeros((*work.active.shape, 2, 2), np.int64)
+        start_scores(work.active, self._limits, work.sizes, margin, work.biases, planes, scores, spans)
+        best, moves = self._transform.room(work.halved_length) if work.halved_length else (_NOTHING, _NOTHING)
+        lanes = aligned((work.lanes,))
+        for group, responses in bank.filters.correlate(grids, plan):
             if len(terms := bank.roots[group]):
-                _add(responses, layout, for_roots[group], 0, terms, spans, self.margin, planes, scores, lanes)
-            if len(terms := bank.parts[group]) and for_parts[group].any():
-                self._transform.apply(responses, layout, group, for_parts[group], halved, best, moves)
-                _add(best, halved, for_parts[group], 1, terms, spans, self.margin, planes, scores, lanes)
+                add_terms(
+                    responses,
+                    plan.layout,
+                    work.for_roots[group],
+                    0,
+                    terms,
+                    spans,
+                    margin,
+                    planes,
+                    scores,
+                    lanes,
+                )
+            if len(terms := bank.parts[group]) and work.halved_length:
+                self._transform.apply(
+                    responses, plan.layout, group, work.for_parts[group], work.halved, best, moves
+                )
+                add_terms(
+                    best, work.halved, work.for_parts[group], 1, terms, spans, margin, planes, scores, lanes
+                )
         for step, (start, _, height, width) in enumerate(planes.tolist()):
             if height:
                 own = scores[start : start + len(self.components) * height * width].reshape(-1, height, width)
                 below = grids[step - 1] if step else _NOTHING
-                yield ScannedLevel(chain[step], own, grids[step], below, (moves, halved[step - 1]))
+                yield ScannedLevel(chain[step], own, grids[step], below, (moves, work.halved[step - 1]))
+
+    def _work(self, chain: range, grids: list[Array], levels: Array, parts: bool) -> _Work | None:
+        """Images often come in one size, and planning would be a fifth of a small model's search."""
+        sizes = tuple(cells.shape[:2] for cells in grids)
+        key = chain, sizes, levels.tobytes(), parts
+        if (work := self._planned.get(key)) is not None:
+            return work
+        steps = np.array(chain[: len(grids)], int)[:, None]
+        active = (levels[:, 0] <= steps) & (steps <= levels[:, 1])
+        if not active.any():
+            return None
+        if len(self._planned) > _MOST_PLANS:
+            self._planned.clear()
+        bank = self._whole_bank if parts and len(self.rests) else self._root_bank
+        biases = self._biases[(steps[:, 0] < self._fine_below).astype(int)]
+        work = self._planned[key] = _Work(bank, np.array(sizes), active, biases, self.margin)
+        return work
 
     def place(self, scanned: ScannedLevel, positions: Array) -> Array:
         """``(n, P, 2)``: the top-left cell of each part in its grid; 0 past a component's own parts."""
@@ -189,92 +231,3 @@ def _pieces(root: Array) -> Iterator[tuple[int, int, Array]]:
         for left, right in pairwise(cuts[1]):
             if (piece := root[top:bottom, left:right]).any():
                 yield top, left, piece
-
-
-@routine
-def _fill(target: Memory, count: Value, value: Memory, first: Value, stop: Value) -> None:
-    """``value`` from ``first`` to ``stop``, and −inf elsewhere, up to a vector past ``count``."""
-    for x in loop(count, LANES):
-        index = lane_numbers() + x.spread()
-        inside = value.broadcast().where(index < stop.spread(), -np.inf)
-        (target + x).store(constant(-np.inf).where(index < first.spread(), inside))
-
-
-@kernel
-def _start(
-    active: Array,
-    limits: Array,
-    sizes: Array,
-    margin: Array,
-    biases: Array,
-    planes: Array,
-    scores: Array,
-    spans: Array,
-) -> None:
-    """Find ``spans[grid, component, axis, (first, stop)]``, the allowed positions, and give them their bias."""
-    grids, count = active.shape
-    for grid in range(grids):
-        height, width = planes[grid, HEIGHT], planes[grid, PITCH]
-        for k in range(count):
-            for axis in range(2 * active[grid, k]):
-                below = sizes[grid - 1, axis] if grid else 0
-                last = min(sizes[grid, axis] + limits[k, 1, axis], (below + limits[k, 2, axis]) // 2)
-                spans[grid, k, axis, 0], spans[grid, k, axis, 1] = limits[k, 0, axis], last + 1
-            for y in range(height):
-                allowed = spans[grid, k, 0, 0] <= y - margin[0] < spans[grid, k, 0, 1]
-                first, stop = spans[grid, k, 1, 0] + margin[1], (spans[grid, k, 1, 1] + margin[1]) * allowed
-                row = planes[grid, START] + (k * height + y) * width
-                _fill((scores, row), width, (biases, grid * count + k), first, stop)
-
-
-@routine
-def _split_lanes(vectors: Memory, count: Value, lanes: Memory, pitch: Value) -> None:
-    for x in loop(count, 8):
-        for first in range(0, LANES, 8):
-            rows = [(vectors + ((x + offset) * LANES + first)).load(8) for offset in range(8)]
-            for lane, values in enumerate(transpose(rows), first):
-                (lanes + (pitch * lane + x)).store(values)
-
-
-@routine
-def _add_rows(source: Memory, step: Value, target: Memory, pitch: Value, rows: Value, count: Value) -> None:
-    for x in loop(count, LANES):
-        inside = lane_numbers() < (count - x).spread()
-        for y in loop(rows):
-            total = target + (y * pitch + x)
-            total.store(total.load() + (source + (y * step + x)).load().where(inside, 0))
-
-
-@kernel
-def _add(
-    source: Array,
-    layout: Array,
-    wanted: Array,
-    shift: int,
-    terms: Array,
-    spans: Array,
-    margin: Array,
-    planes: Array,
-    scores: Array,
-    lanes: Array,
-) -> None:
-    """Each term adds one lane of each wanted table, shifted, to a component's scores ``shift`` grids on."""
-    room = len(lanes) // LANES
-    for grid in range(len(layout) - shift):
-        pitch, own = layout[grid, PITCH], grid + shift
-        height, width, band = planes[own, HEIGHT], planes[own, PITCH], max(_MOST_AT_ONCE // pitch, 1)
-        for top in range(0, layout[grid, HEIGHT] * wanted[grid], band):
-            rows = min(band, layout[grid, HEIGHT] - top)
-            _split_lanes((source, (layout[grid, START] + top * pitch) * LANES), rows * pitch, lanes, room)
-            for term in range(len(terms)):
-                k, lane, dy, dx = terms[term, 0], terms[term, 1] % LANES, terms[term, 2], terms[term, 3]
-                y, stop = max(spans[own, k, 0, 0], top - dy), min(spans[own, k, 0, 1], top + rows - dy)
-                x = spans[own, k, 1, 0]
-                _add_rows(
-                    (lanes, lane * room + (y + dy - top) * pitch + x + dx),
-                    pitch,
-                    (scores, planes[own, START] + (k * height + y + margin[0]) * width + x + margin[1]),
-                    width,
-                    stop - y,
-                    spans[own, k, 1, 1] - x,
-                )
