@@ -26,7 +26,7 @@ LAYERS = [
     "svm",
 ]
 # A saved SVM names its ready problem, which is looked up inside the call.
-UPWARD = {("svm/saving.py", "problems")}
+UPWARD = {("svm/saving.py", "problems"), ("__main__.py", "cli")}
 # Results and models draw themselves.
 UPWARD |= {
     (name, "report")
