@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from saved_models import saved
 from scenes import scenes
 from star_models import random_image, random_model
 
 import hingebox as hb
+from hingebox.data import decoding
+from hingebox.data.images import read_image
 from hingebox.detector import sweep
 from hingebox.features import pyramid_window
 from hingebox.features.resize import resize
@@ -26,6 +29,7 @@ def shrink_tiles(monkeypatch):
         monkeypatch.setattr(tiling, "_LEAST_CELLS", 3000)
         monkeypatch.setattr(tiling, "_TILES_WORTH_CUTTING", 0.3)
         monkeypatch.setattr(pyramid_window, "_PIXELS_AT_ONCE", 20_000)
+        monkeypatch.setattr(decoding, "LARGE_PIXELS", 0)
         monkeypatch.setattr(sweep, "_MOST_WAITING", 50)
 
     return shrink
@@ -85,3 +89,29 @@ def test_a_tiled_search_loses_and_doubles_nothing(name, slots, shrink_tiles):
     whole = detector.detect(large, all=True)
     shrink_tiles()
     assert_same(whole, detector.detect(large, all=True, threads=2))
+
+
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [
+        *(("a.png", mode) for mode in ("RGB", "RGBA", "L", "LA", "P", "1", "I;16")),
+        *(("a.jpg", mode) for mode in ("RGB", "L", "CMYK")),
+        *((f"a.{suffix}", "RGB") for suffix in ("bmp", "webp", "ppm", "jp2")),
+        ("keyed.png", "RGB"),
+        ("keyed.png", "P"),
+    ],
+)
+def test_a_large_file_decodes_in_strips_to_the_same_pixels(name, mode, tmp_path, shrink_tiles):
+    pixels = random_image(np.random.default_rng(0), 140, 200) // 64 * 64
+    picture = Image.fromarray(np.dstack([pixels, pixels[..., 0]])).convert("RGBA" if "A" in mode else "RGB")
+    picture = Image.fromarray(pixels[..., 0] * np.uint16(9)) if mode == "I;16" else picture.convert(mode)
+    exif = Image.Exif()
+    exif[274] = 6
+    keyed = {"transparency": picture.getpixel((0, 0))} if name == "keyed.png" else {}
+    picture.save(tmp_path / name, exif=exif, **keyed)
+    expected = read_image(tmp_path / name)
+    shrink_tiles()
+    np.testing.assert_array_equal(read_image(tmp_path / name), expected)
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:1500])
+    with pytest.raises(hb.HingeboxError, match=name):
+        read_image(tmp_path / name)

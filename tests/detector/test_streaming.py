@@ -14,8 +14,8 @@ from saved_models import FOLDER, SCENE, saved
 
 import hingebox as hb
 from hingebox.cli import main
+from hingebox.data import decoding
 from hingebox.data.video import read_frames
-from hingebox.detector import streaming
 
 PIXELS = np.array(Image.open(SCENE))[:, :144]
 
@@ -118,7 +118,7 @@ def test_a_folder_stands_for_its_images_or_else_its_videos(tmp_path):
 
 def test_results_come_before_later_files_are_read_and_large_ones_alone(tmp_path, monkeypatch):
     files = [shutil.copy(SCENE, tmp_path / f"{number:02}.png") for number in range(14)]
-    monkeypatch.setattr(streaming, "_MOST_PIXELS_SIDE_BY_SIDE", 100)
+    monkeypatch.setattr(decoding, "LARGE_PIXELS", 100)
     results = saved().stream(tmp_path, threads=2)
     np.testing.assert_array_equal(next(results).boxes.xyxy, saved().detect(SCENE).xyxy)
     files[1].unlink()

@@ -4,6 +4,7 @@ One or two channels are grey and alpha; three or four are RGB and alpha.
 """
 
 import io
+import math
 import os
 import struct
 from collections.abc import Iterator
@@ -20,6 +21,10 @@ from hingebox.boxes import Array
 from hingebox.errors import HingeboxError
 
 MAX_PIXELS = 500_000_000
+LARGE_PIXELS = 32_000_000
+"""A larger image is never held twice."""
+_ROWS_AT_ONCE = 64
+_DECODED_IN_PLACE = ("JPEG", "PNG", "BMP", "PPM")
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".avif", ".jp2"}
     | {".pgm", ".ppm", ".pbm", ".pnm"}
@@ -69,7 +74,8 @@ def decode(file: ImageFile, page: int | None = None, shrink_to: int | None = Non
             return upright(imagecodecs.png_decode(stream.read()), orientation)
         if shrink_to:
             image.draft(None, (shrink_to, shrink_to))
-        return upright(_pillow_samples(image), orientation)
+        large = image.width * image.height > LARGE_PIXELS
+        return upright((_large_samples if large else _pillow_samples)(image), orientation)
 
 
 def read_header(file: ImageFile) -> tuple[int, int, bool]:
@@ -179,6 +185,31 @@ def _pillow_samples(image: Image.Image) -> Array:
         mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
         image = image if image.mode == mode else image.convert(mode)
     return np.array(image)
+
+
+def _large_samples(image: Image.Image) -> Array:
+    """`_pillow_samples` of a file not yet loaded. Pillow's own way to an array holds an image three times."""
+    width, height = image.size
+    strips = [(top, min(top + _ROWS_AT_ONCE, height)) for top in range(0, height, _ROWS_AT_ONCE)]
+    # Pillow keeps these in four bytes a pixel. It decodes them into the array, which is then closed up.
+    shared = image.mode in ("RGB", "RGBA") and image.format in _DECODED_IN_PLACE and not image.tell()
+    memory = np.zeros(4 * width * height * shared, np.uint8)
+    if shared:
+        layout = "RGBX" if image.mode == "RGB" else "RGBA"
+        image.im = Image.frombuffer(layout, image.size, memory, "raw", layout, 0, 1).im  # type: ignore[arg-type]
+    for top, bottom in strips:
+        part = image.crop((0, top, width, bottom))
+        rows = _pillow_samples(part.convert("RGB") if part.mode == "RGBX" else part)
+        if not top:
+            whole = (height, *rows.shape[1:])
+            samples = memory[: math.prod(whole)].reshape(whole) if shared else np.empty(whole, rows.dtype)
+        samples[top:bottom] = rows
+    if not shared:
+        return samples
+    del samples
+    image.close()
+    memory.resize(math.prod(whole), refcheck=False)
+    return memory.reshape(whole)
 
 
 @contextmanager

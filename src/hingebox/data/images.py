@@ -1,10 +1,11 @@
 """Any image, from a file, PIL or an array, as RGB on 0..255."""
 
+import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from PIL import Image
@@ -12,7 +13,7 @@ from PIL import Image
 from hingebox.boxes import Array
 from hingebox.data import decoding
 from hingebox.data.decoding import EncodedImage, ImageFile
-from hingebox.data.intensity import Intensity, to_byte_range, value_range
+from hingebox.data.intensity import Intensity, to_byte_range, value_range, window_for
 from hingebox.errors import HingeboxError
 
 _IMAGES_FOR_A_WINDOW = 64
@@ -36,21 +37,50 @@ def read_image(source: ImageSource, intensity: Intensity = None, page: int | Non
     """``(height, width, 3)`` RGB as displayed, contiguous: uint8, or float32 on 0..255 for a deep image.
 
     ``intensity`` is the model's window for deep images; ``page`` picks from a stack, counting from 0.
-    An array that needs no change is returned as it is.
+    An array that needs no change is not copied.
     """
+    return _converted(source, intensity, page)[:]
+
+
+def open_image(source: ImageSource, intensity: Intensity = None, page: int | None = None) -> Array:
+    """`read_image`; but a large one is a `LazyPixels`, to be read only by slicing or ``numpy.asarray``."""
+    pixels = _converted(source, intensity, page)
+    return pixels[:] if math.prod(pixels.shape[:2]) <= decoding.LARGE_PIXELS else cast(Array, pixels)
+
+
+@dataclass(frozen=True)
+class LazyPixels:
+    """Converts the rows and columns that are asked for. As RGB, a whole scan can be six times its samples."""
+
+    samples: Array
+    window: tuple[float, float] | None
+    """The black and white of deep samples."""
+    transparent: bool
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.samples.shape[0], self.samples.shape[1], 3
+
+    def __getitem__(self, place: slice | tuple[slice, slice]) -> Array:
+        samples = self.samples[place]
+        colours = to_byte_range(_colours(samples), *self.window) if self.window else _colours(samples)
+        if self.transparent:
+            colours = np.where(samples[..., -1:] == 0, colours.dtype.type(255), colours)
+        if colours.shape[2] == 1:
+            colours = np.concatenate([colours] * 3, axis=2)
+        return np.require(colours, requirements=["C", "W"])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self[:], dtype, copy=copy or None)
+
+
+def _converted(source: ImageSource, intensity: Intensity, page: int | None) -> LazyPixels:
     samples = read_samples(source, page)
-    colours = _colours(samples)
-    if colours.dtype != np.uint8:
-        with _naming(source):
-            colours = to_byte_range(colours, intensity)
-    if samples.shape[2] in (2, 4):
-        hidden = samples[..., -1:] == 0
-        # An alpha channel that hides everything is padding.
-        if hidden.any() and not hidden.all():
-            colours = np.where(hidden, colours.dtype.type(255), colours)
-    if colours.shape[2] == 1:
-        colours = np.concatenate([colours] * 3, axis=2)
-    return np.require(colours, requirements=["C", "W"])
+    with _naming(source):
+        window = None if samples.dtype == np.uint8 else window_for(_colours(samples), intensity)
+    # An alpha channel that hides everything is padding.
+    transparent = samples.shape[2] in (2, 4) and samples[..., -1].any() and not samples[..., -1].all()
+    return LazyPixels(samples, window, bool(transparent))
 
 
 def read_samples(source: ImageSource, page: int | None = None, shrink_to: int | None = None) -> Array:

@@ -17,23 +17,27 @@ _BIT_DEPTHS = (8, 10, 12, 14, 16, 24, 32, 64)
 _OVERSHOOT = 0.1
 # Fractions that peak between 1 and this could be bright on 0..1 or dark on 0..255.
 _CLEARLY_BYTES = 16
+_ROWS_AT_ONCE = 256
 
 
 def value_range(samples: Array) -> tuple[float, float]:
     """The lowest and highest values that fill a 2x2 block, which no hot or dead pixel does."""
-    if samples.dtype.kind == "f" and not np.isfinite(samples).all():
+    if samples.dtype.kind == "f" and not np.isfinite([samples.min(), samples.max()]).all():
         raise HingeboxError("it holds NaN or infinite values; replace them, as numpy.nan_to_num does")
     if min(samples.shape[:2]) < 2:
         return float(samples.min()), float(samples.max())
-    rows = np.maximum(samples[1:], samples[:-1])
-    low = float(np.maximum(rows[:, 1:], rows[:, :-1]).min())
-    rows = np.minimum(samples[1:], samples[:-1], out=rows)
-    high = float(np.minimum(rows[:, 1:], rows[:, :-1]).max())
+    low, high = np.inf, -np.inf
+    for top in range(0, len(samples) - 1, _ROWS_AT_ONCE):
+        strip = samples[top : top + _ROWS_AT_ONCE + 1]
+        rows = np.maximum(strip[1:], strip[:-1])
+        low = min(low, float(np.maximum(rows[:, 1:], rows[:, :-1]).min()))
+        rows = np.minimum(strip[1:], strip[:-1], out=rows)
+        high = max(high, float(np.minimum(rows[:, 1:], rows[:, :-1]).max()))
     return min(low, high), max(low, high)
 
 
-def to_byte_range(samples: Array, intensity: Intensity) -> Array:
-    """Deep samples as float32 on 0..255."""
+def window_for(samples: Array, intensity: Intensity) -> tuple[float, float]:
+    """The black and white of one deep image."""
     low, high = value_range(samples)
     if intensity is None:
         black, white = _implied_window(samples, low, high)
@@ -44,6 +48,11 @@ def to_byte_range(samples: Array, intensity: Intensity) -> Array:
                 f"its values lie in 0..1, but the model's images ran from {intensity[0]:g} to "
                 f"{intensity[1]:g}; pass the values unscaled"
             )
+    return black, white
+
+
+def to_byte_range(samples: Array, black: float, white: float) -> Array:
+    """Deep samples as float32 on 0..255."""
     scaled = np.subtract(samples, black, dtype=np.result_type(samples.dtype, np.float32))
     scaled *= 255 / (white - black)
     return np.clip(scaled, 0, 255, out=scaled).astype(np.float32, copy=False)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hingebox.boxes import Array, Boxes, area
-from hingebox.data.images import read_image
+from hingebox.data.images import open_image, read_image
 from hingebox.data.problems import some_of
 from hingebox.detector.calibration import Calibration
 from hingebox.detector.model_file import write
@@ -79,7 +79,7 @@ class Detector:
         thresholds = self._thresholds(threshold, all, min_confidence)
         cuts = self._per_class(self.floors) if self.context else thresholds
         sizes = self._sizes(min_size, max_size)
-        whole = read_image(image, self.intensity, page)
+        whole = open_image(image, self.intensity, page)
         pixels, corner = _crop(whole, region)
         pieces = sweep(self.model, pixels, self._search_floors(cuts), sizes, Threads(threads))
         if min_size is not None or max_size is not None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from hingebox.boxes import Array, Boxes
 from hingebox.cluster import reachable, working_on
+from hingebox.data import decoding
 from hingebox.data.images import image_size
 from hingebox.data.video import VideoFrame, is_video, read_frames, require_av
 from hingebox.errors import HingeboxError
@@ -17,9 +18,6 @@ from hingebox.parallel import SERIAL, Threads
 
 if TYPE_CHECKING:
     from hingebox.detector.detector import Detector
-
-_MOST_PIXELS_SIDE_BY_SIDE = 60_000_000
-"""Larger images are decoded one at a time, and their tiles share the threads."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +66,12 @@ def detect_each(
 
 
 def is_large(file: str) -> bool:
+    """Such images are decoded one at a time, and their tiles share the threads."""
     try:
         width, height = image_size(file)
     except HingeboxError:  # named when it comes to be searched
         return False
-    return width * height > _MOST_PIXELS_SIDE_BY_SIDE
+    return width * height > decoding.LARGE_PIXELS
 
 
 def _in_few_images(

@@ -20,7 +20,7 @@ def sweep(
     """A model's candidates: in pieces if it has a ``sweep``, as `StarModel` does, and otherwise as one."""
     if hasattr(model, "sweep"):
         return model.sweep(pixels, floors, sizes, executor)
-    return [(model.search(pixels, floors, sizes, executor), np.inf)]
+    return [(model.search(np.asarray(pixels), floors, sizes, executor), np.inf)]
 
 
 def suppress_sweep(

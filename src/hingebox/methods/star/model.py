@@ -84,6 +84,8 @@ class StarModel:
     ) -> Iterator[tuple[Boxes, float]]:
         """`search` in pieces from the top down, each with a row that no later piece's boxes reach above."""
         floors, levels, margins = np.asarray(floors, float), self.levels(sizes), self._reach
+        if self.rotations > 1:  # a turned strip may read any of the pixels
+            pixels = np.ascontiguousarray(pixels)
         frames = [Frame(pixels.shape[1], pixels.shape[0], angle) for angle in self.angles]
         work = sorted(
             (piece for frame in frames for piece in pieces(self.scanner, frame, levels, margins)),
@@ -95,7 +97,7 @@ class StarModel:
 
         def search_piece(piece: Piece, executor: Executor = SERIAL) -> Boxes:
             if not large:
-                pyramid = Pyramid(piece.frame.canvas(pixels), self.spec, halvings)
+                pyramid = Pyramid(piece.frame.canvas(np.asarray(pixels)), self.spec, halvings)
                 return self._boxes(piece.frame, *self._hits(pyramid, piece.levels, floors, executor))
             window = PyramidWindow(Canvas(pixels, piece.frame), self.spec, halvings, piece.core, margins)
             positions, scores, placed = self._hits(window, piece.levels, floors, executor)

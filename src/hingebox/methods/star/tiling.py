@@ -13,7 +13,7 @@ from hingebox.features.rotation import Frame
 from hingebox.methods.star.scan import Scanner
 
 _BYTES_PER_TILE = 96 << 20
-_BYTES_OF_ALL_TILES = 600 << 20
+_BYTES_OF_ALL_TILES = 512 << 20
 _LEAST_CELLS = 50_000
 _TILES_WORTH_CUTTING = 3
 _CELLS_OF_CONTEXT = 3
