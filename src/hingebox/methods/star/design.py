@@ -6,14 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from hingebox.boxes import Array
+from hingebox.features.pyramid import CELL
 from hingebox.methods.model import SizeRange
 from hingebox.methods.star.options import RigidOptions
 from hingebox.methods.star.template import Aspect
 
 _OBJECTS_PER_ASPECT = 45
 _MOST_ASPECTS = 3
+PLENTY = 200
+"""Objects of a class, from which it can bear a larger and looser model."""
 _LEAST_CELLS, _MOST_CELLS = 4.0, 7.0
-"""Across a square object."""
+"""Across a square object. A class with plenty gets one more."""
 _PIXELS_PER_CELL = 7
 _LEAST_PIXELS_PER_CELL = 3.0
 _GOOD_MISFIT, _BAD_MISFIT = 0.25, 0.6
@@ -34,13 +37,15 @@ def design(objects: Array, options: RigidOptions) -> Design:
     # A few stray specks must not make every search enlarge the image; few boxes say little about the range.
     margin = 1.05 + 1.5 / math.sqrt(len(sizes) + 3)
     across = options.filter_size or np.clip(
-        np.quantile(sizes, 0.2) / _PIXELS_PER_CELL, _LEAST_CELLS, _MOST_CELLS
+        np.quantile(sizes, 0.2) / _PIXELS_PER_CELL, _LEAST_CELLS, _MOST_CELLS + (len(sizes) >= PLENTY)
     )
     slants = np.log(extents[:, 1] / extents[:, 0])
     boxes = [_box(np.median(group), across) for group in _groups(slants, options.components)]
     aspects = tuple(Aspect(box, context) for box in (boxes if options.components else dict.fromkeys(boxes)))
     # Enlarging further than this is slow and shows nothing new, so it is done only for a class that is all that small.
     sharp = min(across * _LEAST_PIXELS_PER_CELL, np.quantile(sizes, 0.2))
+    # Nor is it done for the smallest fifth of a class whose sizes vary widely: they would take most of the time.
+    sharp = max(sharp, min(across * CELL, np.quantile(sizes, 0.2), np.median(sizes) / 2))
     least = options.min_size or max(np.quantile(sizes, 0.02) / margin, sharp)
     greatest = options.max_size or sizes.max() * margin * 1.5
     if options.max_size and not options.min_size:

@@ -8,13 +8,11 @@ import numpy as np
 from hingebox.boxes import Array
 from hingebox.methods.star.objective import Objective, Rows, best_of, distinct
 from hingebox.methods.star.overlaps import wrong_peaks
-from hingebox.methods.star.template import Vector
+from hingebox.methods.star.template import Template, Vector
 from hingebox.methods.star.views import View
 from hingebox.methods.star.windows import Windows
 from hingebox.svm.dense import Constraints
 
-_NEGATIVE_OVERLAP = 0.45
-"""A window is a negative example if its IoU with every object of the class is below this."""
 _MOST_PER_VIEW = 24
 _OBJECT_WEIGHT = 2.5
 """An object counts as this many windows, or the many hard negatives press every score down to −1."""
@@ -27,6 +25,12 @@ class HingeObjective(Objective):
 
     entry = np.int8
 
+    def __init__(
+        self, template: Template, cost: float, capacity: int, seed: int, negative_overlap: float
+    ) -> None:
+        super().__init__(template, cost, capacity, seed)
+        self._negative_overlap = negative_overlap
+
     def set_truths(self, truths: Mapping[int, Vector]) -> None:
         rows = Rows()
         for key, vector in truths.items():
@@ -37,7 +41,7 @@ class HingeObjective(Objective):
     def picker(self, view: View, weights: Array) -> Callable[[Array, Array], Array]:
         count = self._quota(view)
         return lambda scores, overlaps: best_of(
-            wrong_peaks(scores, overlaps, _CUTOFF, _NEGATIVE_OVERLAP), scores, count
+            wrong_peaks(scores, overlaps, _CUTOFF, self._negative_overlap), scores, count
         )
 
     def violators(

@@ -153,7 +153,7 @@ class StarLearner:
         capacity = int(self._memory * _SHARE_FOR_EXAMPLES * self._plan.share_of_examples(label))
         if options.structured:
             return StructuredObjective(template, cost, capacity, self._seed, options.rescaling, options.loss)
-        return HingeObjective(template, cost, capacity, self._seed)
+        return HingeObjective(template, cost, capacity, self._seed, self._plan.negative_overlap(label))
 
     def _name_unfitted(self, keys: set[int]) -> None:
         objects, names = self._plan.objects, self._data.names

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from hingebox.boxes import Array
 from hingebox.data.dataset import Dataset
 from hingebox.evaluation.label_share import CROWDED
 from hingebox.features.hog import Hog
 from hingebox.features.pyramid import PyramidSpec
-from hingebox.methods.star.design import design, part_count
+from hingebox.methods.star.design import PLENTY, design, part_count
 from hingebox.methods.star.model import StarModel
 from hingebox.methods.star.options import PartsOptions, RigidOptions, TruncationOptions
 from hingebox.methods.star.orientation import orient
@@ -19,8 +20,12 @@ from hingebox.methods.star.views import NO_SIZES, cut_views, labelled_objects, m
 
 _ROTATIONS = 16
 _ENOUGH_OVERLAP = 0.7
-_OVERHANG, _TRUNCATION_OVERHANG = 0.3, 0.5
-_STIFFNESS = 0.02
+_OVERHANG, _WIDE_OVERHANG = 0.3, 0.5
+_OFTEN_CUT = 0.15
+"""The share of a class's objects that touch their image's edge."""
+_LEAST_STIFFNESS = (0.02, 0.002)
+_NEGATIVE_OVERLAP = (0.45, 0.3)
+"""For most classes, and for one with plenty of objects that stand apart."""
 _BASE_NEED = 300
 _COST = 0.12
 """Of a slack, were there one object. Parts, with a longer ψ, take less; structured training, with few slacks, more."""
@@ -39,8 +44,15 @@ class Plan:
 
         features = Hog(colour=options.colour is not False)
         self.templates = [
-            Template(label, features, each.aspects, options.mirror, _OVERHANG, least_stiffness=_STIFFNESS)
-            for label, each in enumerate(designs)
+            Template(
+                label,
+                features,
+                each.aspects,
+                options.mirror,
+                _WIDE_OVERHANG if _share_cut(own, data.sizes) > _OFTEN_CUT else _OVERHANG,
+                least_stiffness=_LEAST_STIFFNESS[len(own) >= PLENTY],
+            )
+            for label, (each, own) in enumerate(zip(designs, self._by_class, strict=True))
         ]
         self.blank = StarModel(
             classes=tuple(data.classes),
@@ -58,7 +70,7 @@ class Plan:
             self._switch(switches, seed)
 
     def _switch(self, switches: TruncationOptions, seed: int) -> None:
-        overhang = _TRUNCATION_OVERHANG * switches.truncation
+        overhang = _WIDE_OVERHANG * switches.truncation
         self.templates = [
             replace(each, overhang=overhang, counts_hidden=True, occlusion=switches.occlusion)
             for each in self.templates
@@ -73,9 +85,17 @@ class Plan:
     @property
     def perhaps_partial(self) -> list[int]:
         """The classes that may be only partly labelled."""
-        crowded = [len(own) >= CROWDED * len(set(own["image"].tolist())) for own in self._by_class]
+        crowded = map(_is_crowded, self._by_class)
         stated = self.options.partial_labels
         return [label for label, each in enumerate(crowded) if (each if stated is None else stated)]
+
+    def negative_overlap(self, label: int) -> float:
+        """A window is a negative example if its IoU with every object of the class is below this.
+
+        Near misses teach placement where little else does, but hold back a class that varies much.
+        """
+        own = self._by_class[label]
+        return _NEGATIVE_OVERLAP[len(own) >= PLENTY and not _is_crowded(own)]
 
     def rounds(self, views: int) -> list[list[int]]:
         return rounds(views, bool(self.parts), self.options.rotations)
@@ -105,3 +125,12 @@ class Plan:
         return (
             f"{self.blank.classes[label]}: templates of {', '.join(shapes)}; sizes {low:.0f} to {high:.0f} px"
         )
+
+
+def _is_crowded(objects: Array) -> bool:
+    return len(objects) >= CROWDED * len(set(objects["image"].tolist()))
+
+
+def _share_cut(objects: Array, image_sizes: Array) -> float:
+    gaps = np.minimum(objects["box"][:, :2], image_sizes[objects["image"]] - objects["box"][:, 2:])
+    return float(((gaps.min(axis=1) < 3) & ~objects["crop"]).mean())

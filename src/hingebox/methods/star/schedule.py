@@ -17,9 +17,11 @@ def rounds(views: int, parts: bool, rotations: bool) -> list[list[int]]:
     turns = 2 if rotations else 1
     some = turns * min(max(_VIEWS_PER_ROUND, views // 8), 6 * views)
     last = max(some, turns * views)
+    # A long last round is halved, so that objects are placed once more by nearly final weights.
+    ending = [last] if last < 2 * _VIEWS_TO_FINISH else [last // 2, last - last // 2]
     if parts:
-        return [[some] * _ROOT_ROUNDS, [some] * (_PART_ROUNDS - 1) + [last]]
-    return [[some] * _ROOT_ROUNDS + [last]]
+        return [[some] * _ROOT_ROUNDS, [some] * (_PART_ROUNDS - 1) + ending]
+    return [[some] * _ROOT_ROUNDS + ending]
 
 
 def finishing_round(last_round: int, unseen: int) -> int:
