@@ -139,3 +139,26 @@ def test_workers_started_after_a_first_call_give_the_serial_results(method):
         found = pool.apply_async(detector.detect, [SCENE], {"threads": 2}).get(120)
     np.testing.assert_array_equal(found.score, expected.score)
     np.testing.assert_array_equal(found.xyxy, expected.xyxy)
+
+
+def test_a_cluster_gives_the_same_rows_and_figures(tmp_path, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.chdir(tmp_path)
+    for name in ("a.png", "b.png"):
+        shutil.copy(SCENE, name)
+    (tmp_path / "bad.png").write_text("text")
+    data = hb.Dataset(["a.png"], [saved().detect(SCENE)])
+    loopback = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(
+        1,
+        processes=False,
+        protocol="tcp",
+        host="127.0.0.1",
+        dashboard_address=None,
+        worker_dashboard_address="127.0.0.1:0",
+        scheduler_kwargs=loopback,
+    ) as cluster:
+        result, rows = detect(".", "--scheduler", cluster.scheduler_address)
+        figures = hb.evaluate(saved(), data, executor=cluster.scheduler_address)
+    assert figures.as_dict() == hb.evaluate(saved(), data).as_dict() and figures.ap50 == 1
+    assert (result.exit_code, rows) == (1, detect(".")[1]) and len(rows) == 8

@@ -114,10 +114,12 @@ def detect(
         from hingebox.cli.drawings import Drawings
 
         results = Drawings(draw, names, detector, search["page"], overwrite).saving(results, threads)
-    results = chain((Result(source, None, message) for source, message in absent.items()), results)
+    missing = [Result(source, None, message) for source, message in absent.items()]
     failures: list[str] = []
     # Rows on the same terminal would tear the bar, and show progress themselves.
-    with closing(_reported(results, files, failures, bar=bool(output) or not sys.stdout.isatty())) as found:
+    bar = bool(output) or not sys.stdout.isatty()
+    # Closing them at once removes a half-written video after Ctrl-C.
+    with closing(results), closing(_reported(chain(missing, results), files, failures, bar)) as found:
         (destination.write_counts if count else destination.write)(found)
     if failures:
         raise SystemExit(1)

@@ -77,10 +77,9 @@ class Destination:
                 stream.write(text.encode(errors="surrogateescape"))
                 stream.flush()
 
-    def _moment(self, result: Result) -> list[object]:
-        return ["" if value is None else round(value, 3) for value in (result.frame, result.time)][
-            : len(self._video_columns)
-        ]
+    def _moment(self, result: Result) -> Sequence[object]:
+        values = (result.frame, result.time) if self._video_columns else ()
+        return ["" if value is None else round(value, 3) for value in values]
 
     def _count_rows(self, results: Iterable[Result]) -> Iterator[str]:
         yield to_csv([_COUNT_COLUMNS + self._video_columns])

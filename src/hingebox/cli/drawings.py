@@ -1,6 +1,6 @@
 """``detect --draw``: a picture for each image, and a video for each video."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import groupby
@@ -34,7 +34,7 @@ class Drawings:
                 raise HingeboxError(f"{owners[path]} and {source} would share the drawing {path}; rename one")
         check_places(list(self._paths.values()), names, overwrite)
 
-    def saving(self, results: Iterable[Result], threads: int | None) -> Iterator[Result]:
+    def saving(self, results: Iterable[Result], threads: int | None) -> Generator[Result, None, None]:
         """The same results, each once it is drawn."""
         workers = Threads(1 if any(map(is_large, self._paths)) else threads)
         for source, drawn in groupby(workers.map(self._drawn, results), lambda result: result.source):

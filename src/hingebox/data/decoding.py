@@ -196,7 +196,7 @@ def _large_samples(image: Image.Image) -> Array:
     memory = np.zeros(4 * width * height * shared, np.uint8)
     if shared:
         layout = "RGBX" if image.mode == "RGB" else "RGBA"
-        image.im = Image.frombuffer(layout, image.size, memory, "raw", layout, 0, 1).im  # type: ignore[arg-type]
+        image.im = Image.frombuffer(layout, image.size, memory, "raw", layout, 0, 1).im
     for top, bottom in strips:
         part = image.crop((0, top, width, bottom))
         rows = _pillow_samples(part.convert("RGB") if part.mode == "RGBX" else part)

@@ -19,7 +19,7 @@ def find_sources(sources: Iterable[str], skipping: str | None = None) -> tuple[l
     outputs, which is passed over where it lies within a source.
     """
     files: dict[str, str] = {}
-    failures, passed_over = {}, []
+    failures, passed_over = {}, list[str]()
     for source in sources:
         if os.path.isfile(source):
             found = [source]

@@ -20,6 +20,8 @@ VIDEO_SUFFIXES = frozenset(
 )
 # FFmpeg goes by content, and its playlist formats would open whatever files and addresses they list.
 _CONTAINERS = {"format_whitelist": "mov,matroska,avi,asf,flv,ogg,mpeg,mpegts,mpegvideo"}
+_BT601 = 6
+"""What FFmpeg converts RGB by; unless it is stated, players guess from the size."""
 _TICK = Fraction(1, 90_000)
 _SECONDS_UNACCOUNTED = 1.0
 
@@ -123,6 +125,7 @@ def writing_video(path: Path, comment: str) -> Iterator[Callable[[Array, float],
         video.metadata["comment"] = comment
         stream = video.add_stream("h264", options={"preset": "veryfast", "crf": "20"})
         stream.pix_fmt, stream.codec_context.time_base, stream.thread_count = "yuv420p", _TICK, 1
+        stream.codec_context.colorspace = _BT601
         last = -1
 
         def add(pixels: Array, time: float) -> None:

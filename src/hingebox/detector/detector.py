@@ -108,7 +108,7 @@ class Detector:
             raise HingeboxError(
                 "stream takes files, folders and patterns; give an array or PIL image to detect"
             )
-        files, absent = find_sources(map(os.fspath, listed))
+        files, absent = find_sources(os.fspath(source) for source in listed)
         if absent:
             raise HingeboxError(next(iter(absent.values())))
         check_options(self, files, options)

@@ -1,6 +1,6 @@
 """Detection over many images and videos: in parallel, in order, and handed on as each is done."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
@@ -39,12 +39,13 @@ def check_options(detector: "Detector", files: Sequence[str], options: Mapping[s
     """Raise once what would be wrong with every file."""
     if any(map(is_video, files)):
         require_av()
-    detector.detect(np.zeros((1, 1), np.uint8), **{**options, "region": None, "page": None})
+    general = {name: value for name, value in options.items() if name not in ("region", "page")}
+    detector.detect(np.zeros((1, 1), np.uint8), **general)
 
 
 def detect_each(
     detector: "Detector", files: Sequence[str], options: Mapping[str, Any], threads: int | None, executor: Any
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Each thread decodes an image while the others detect. A video is decoded here, ahead of the threads."""
     cores = Threads(threads).count
     for videos, group in groupby(files, is_video):
@@ -90,6 +91,7 @@ def _in_image(detector: "Detector", options: Mapping[str, Any], file: Any) -> Re
 
 def _in_video(detector: "Detector", file: str, options: Mapping[str, Any], cores: int) -> Iterator[Result]:
     damage = []
+    settings: dict[str, Any] = {**options, "page": None, "threads": 1}
 
     def frames() -> Iterator[VideoFrame]:
         try:
@@ -98,8 +100,7 @@ def _in_video(detector: "Detector", file: str, options: Mapping[str, Any], cores
             damage.append(error)
 
     def in_frame(frame: VideoFrame) -> Result:
-        boxes = detector.detect(frame.pixels, **{**options, "page": None, "threads": 1})
-        return Result(file, boxes, "", *frame)
+        return Result(file, detector.detect(frame.pixels, **settings), "", *frame)
 
     try:
         yield from Threads(cores).map(in_frame, frames())

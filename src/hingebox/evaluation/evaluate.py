@@ -141,9 +141,10 @@ def evaluate(
     classes = {
         name: _measure(matcher, name, matches[name], thresholds[name], max_detections) for name in matches
     }
-    pooled = calibration_error(*verdicts(matcher, matches, thresholds))
+    overall = _overall(list(classes.values()))
+    overall["calibration_error"] = calibration_error(*verdicts(matcher, matches, thresholds))
     return Evaluation(
-        **_overall(list(classes.values())) | {"calibration_error": pooled},
+        **overall,
         classes=classes,
         thresholds=thresholds,
         images=len(dataset),

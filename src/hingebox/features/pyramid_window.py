@@ -84,7 +84,8 @@ class PyramidWindow(Pyramid):
             if octave > 0 and previous:
                 # This may lack a pixel at the window's edge, in cells that are only there as a margin.
                 placing = Placing(np.array(shapes[-2]), np.array(shape), previous[1][0], window[0])
-                picture = resize(previous[0], *(window[1] - window[0]), placing)
+                height, width = window[1] - window[0]
+                picture = resize(previous[0], height, width, placing)
             else:
                 picture = self._canvas.resized(shapes, window)
             previous = picture, window

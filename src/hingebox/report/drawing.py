@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw, ImageFont
 from hingebox.boxes import Array, Boxes, area
 
 # First Okabe and Ito's palette, which colour-blind readers can tell apart. Black text is legible on each.
-_COLOURS = ("#E69F00", "#56B4E9", "#009E73", "#F0E442", "#D55E00", "#CC79A7")
+_COLOURS: tuple[str, ...] = ("#E69F00", "#56B4E9", "#009E73", "#F0E442", "#D55E00", "#CC79A7")
 _COLOURS += ("#99DDCC", "#AA99FF", "#BBCC33", "#FFAABB", "#C49C94", "#BBBBBB")
 
 
