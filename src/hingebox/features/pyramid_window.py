@@ -38,14 +38,22 @@ class Canvas:
             return self.within(window)
         old, new = np.array([self.shape, *shapes][-2:])
         height, width = window[1] - window[0]
+        # The image's own pixels are a quarter the size of a picture's.
+        most = _PIXELS_AT_ONCE * (4 if len(shapes) == 1 and not self.frame.angle else 1)
+        rows = int(np.clip(most / (width * np.prod(old / new)), SMALLEST_SIDE, height))
+
+        def strip(top: int) -> Array:
+            corner = window[0] + (top, 0)
+            first = np.clip(corner * old // new - 2, 0, old - SMALLEST_SIDE)
+            stop = np.clip(np.add(corner, (rows, width)) * old // new + 3, first + SMALLEST_SIDE, old)
+            source = self.resized(shapes[:-1], np.array([first, stop]))
+            return resize(source, rows, width, Placing(old, new, first, corner))
+
+        if rows == height:
+            return strip(0)
         picture = np.empty((3, height, width), np.float32)
-        rows = int(np.clip(_PIXELS_AT_ONCE / (width * np.prod(old / new)), SMALLEST_SIDE, height))
         for top in np.minimum(np.arange(0, height, rows), height - rows):
-            strip = window[0] + np.array([(top, 0), (top + rows, width)])
-            first = np.clip(strip[0] * old // new - 2, 0, old - SMALLEST_SIDE)
-            read = np.array([first, np.clip(strip[1] * old // new + 3, first + SMALLEST_SIDE, old)])
-            placing = Placing(old, new, read[0], strip[0])
-            picture[:, top : top + rows] = resize(self.resized(shapes[:-1], read), rows, width, placing)
+            picture[:, top : top + rows] = strip(top)
         return picture
 
 
