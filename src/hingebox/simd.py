@@ -88,6 +88,10 @@ class Value:
     def __truediv__(self, other: "Value | float") -> "Value":
         return self._arithmetic("div", other)
 
+    def __floordiv__(self, other: int) -> "Value":
+        """Of an integer that is not negative."""
+        return self._arithmetic("udiv", other)
+
     def __neg__(self) -> "Value":
         return Value(_builder.get().fneg(self.raw, flags=["contract"]))
 
@@ -174,7 +178,9 @@ class Memory:
 
     def store(self, value: Value) -> None:
         builder, element = _builder.get(), self.pointer.type.pointee
-        raw = value.raw if element == _FLOAT else builder.fptosi(value.raw, _like(value.raw.type, element))
+        raw = value.raw
+        if raw.type.element != element:
+            raw = builder.fptosi(raw, _like(raw.type, element))
         builder.store(raw, self._as_vector(raw.type.count), align=1)
 
     def broadcast(self, lanes: int = LANES) -> Value:
@@ -210,10 +216,10 @@ class Variable:
         _builder.get().store(new.raw, self._slot)
 
 
-def loop(stop: Value | int, step: int = 1) -> Iterator[Value]:
+def loop(stop: Value | int, step: Value | int = 1) -> Iterator[Value]:
     """A run-time ``range(0, stop, step)``."""
-    end = stop.raw if isinstance(stop, Value) else _INDEX(stop)
-    with cgutils.for_range_slice(_builder.get(), _INDEX(0), end, _INDEX(step)) as (index, _):
+    end, stride = (number.raw if isinstance(number, Value) else _INDEX(number) for number in (stop, step))
+    with cgutils.for_range_slice(_builder.get(), _INDEX(0), end, stride) as (index, _):
         yield Value(index)
 
 
@@ -238,15 +244,10 @@ def no_products() -> Value:
     return Value(ir.Constant(_SHORTS, None))
 
 
-def byte_products(unsigned: Value, signed: Value) -> Value:
-    """The sum of each two neighbouring products, in 16 bits, which it must fit."""
-    builder = _builder.get()
-    if "+avx2" in _features:
-        signature = ir.FunctionType(_SHORTS, [unsigned.raw.type] * 2)
-        multiply = cgutils.get_or_insert_function(builder.module, signature, "llvm.x86.avx2.pmadd.ub.sw")
-        return Value(builder.call(multiply, [unsigned.raw, signed.raw]))
-    wide = ir.VectorType(_SHORTS.element, BYTES)
-    return _neighbour_sums(Value(builder.zext(unsigned.raw, wide)) * Value(builder.sext(signed.raw, wide)))
+def _avx2(name: str, result: Any, *operands: Any) -> Value:
+    builder, signature = _builder.get(), ir.FunctionType(result, [operand.type for operand in operands])
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.x86.avx2.{name}")
+    return Value(builder.call(function, operands))
 
 
 def _neighbour_sums(values: Value) -> Value:
@@ -254,15 +255,32 @@ def _neighbour_sums(values: Value) -> Value:
     return values.shuffle(values, range(0, count, 2)) + values.shuffle(values, range(1, count, 2))
 
 
+def byte_products(unsigned: Value, signed: Value) -> Value:
+    """The sum of each two neighbouring products, in 16 bits, which it must fit."""
+    if "+avx2" in _features:
+        return _avx2("pmadd.ub.sw", _SHORTS, unsigned.raw, signed.raw)
+    builder, wide = _builder.get(), ir.VectorType(_SHORTS.element, BYTES)
+    return _neighbour_sums(Value(builder.zext(unsigned.raw, wide)) * Value(builder.sext(signed.raw, wide)))
+
+
 def totals(products: Sequence[Value]) -> Value:
     """The total of each of eight sums of `byte_products`, as a vector of floats."""
-    builder = _builder.get()
-    rows = [_neighbour_sums(Value(builder.sext(row.raw, _like(_SHORTS, _LANE)))) for row in products]
-    within_halves = [0, 2, 8, 10, 4, 6, 12, 14]
-    for lanes, step in ((within_halves, 1), (within_halves, 1), ([0, 1, 2, 3, 8, 9, 10, 11], 4)):
+    builder, ones = _builder.get(), ir.Constant(_SHORTS, [1] * _SHORTS.count)
+    rows = [
+        _avx2("pmadd.wd", ir.VectorType(_LANE, 8), row.raw, ones)
+        if "+avx2" in _features
+        else _neighbour_sums(Value(builder.sext(row.raw, _like(_SHORTS, _LANE))))
+        for row in products
+    ]
+    # Interleaving, since x86's horizontal additions are slow.
+    for lanes, step in (
+        ([0, 8, 1, 9, 4, 12, 5, 13], 2),
+        ([0, 1, 8, 9, 4, 5, 12, 13], 2),
+        ([0, 1, 2, 3, 8, 9, 10, 11], 4),
+    ):
+        others = [lane + step for lane in lanes]
         rows = [
-            a.shuffle(b, lanes) + a.shuffle(b, [lane + step for lane in lanes])
-            for a, b in zip(rows[::2], rows[1::2], strict=True)
+            a.shuffle(b, lanes) + a.shuffle(b, others) for a, b in zip(rows[::2], rows[1::2], strict=True)
         ]
     return Value(builder.sitofp(rows[0].raw, ir.VectorType(_FLOAT, 8)))
 

@@ -2,8 +2,8 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -28,6 +28,9 @@ if TYPE_CHECKING:
     from hingebox.detector.context import Context
     from hingebox.detector.score_maps import ScoreMaps
     from hingebox.detector.streaming import Result
+
+_BELOW_ANY_SCORE = -1e6
+_MOST_CASCADE_IMAGES = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,6 +70,8 @@ class Detector:
         max_size: float | None = None,
         region: Sequence[float] | None = None,
         page: int | None = None,
+        fast: bool = False,
+        levels_per_octave: int | None = None,
         threads: int | None = None,
     ) -> Boxes:
         """Find the objects in a path, PIL image, or RGB or grey array; best first.
@@ -75,13 +80,16 @@ class Detector:
         ``min_confidence`` keeps those of them that are at least so likely to be right.
         ``min_size`` and ``max_size`` replace the stored size range, a size being the square root of a
         box's area in pixels. ``region`` is the part of the image to search, as x0, y0, x1, y1.
+        ``fast`` skips hopeless positions, and loses a few weak detections. ``levels_per_octave`` replaces a
+        star model's number of scales for each doubling of size; the time is in proportion to it.
         """
         thresholds = self._thresholds(threshold, all, min_confidence)
         cuts = self._per_class(self.floors) if self.context else thresholds
         sizes = self._sizes(min_size, max_size)
+        model = self._quicker(fast, levels_per_octave)
         whole = open_image(image, self.intensity, page)
         pixels, corner = _crop(whole, region)
-        pieces = sweep(self.model, pixels, self._search_floors(cuts), sizes, Threads(threads))
+        pieces = sweep(model, pixels, self._search_floors(cuts), sizes, Threads(threads))
         if min_size is not None or max_size is not None:
             pieces = ((_of_size(each, min_size or 0, max_size or math.inf), row) for each, row in pieces)
         found = suppress_sweep(pieces, partial(class_indices, classes=self.classes), self.suppression)
@@ -92,6 +100,29 @@ class Detector:
         if self.calibration:
             found.confidence = self.calibration.confidence(found.score, class_indices(found, self.classes))
         return found if min_confidence is None else found[found.confidence >= min_confidence]
+
+    def warm_up(self, *, fast: bool = False) -> None:
+        """Compile, load and prepare all that `detect` needs, so that the first real image is not slow."""
+        side = int(np.clip(4 * min(low for low, _ in self.model.size_ranges), 96, 2048))
+        noise = np.random.default_rng(0).integers(0, 256, (side, side, 3), np.uint8)
+        # A dense search must find something, or its last steps would not run.
+        threshold = _BELOW_ANY_SCORE if hasattr(self.model, "sweep") else None
+        replace(self, context=None).detect(noise, threshold, threads=1)
+        self.detect(noise, fast=fast, threads=1)
+
+    def learn_cascade(self, images: Iterable[Any]) -> "Detector":
+        """A copy whose ``fast`` search is fitted to a few typical images, which need no labels.
+
+        Training does this. Without it, a model is fitted to made-up clutter when it is first used.
+        """
+        if not getattr(self.model, "has_cascade", False):
+            return self
+        listed = [images] if isinstance(images, str | os.PathLike) else list(images)
+        if not listed:
+            raise HingeboxError("give learn_cascade at least one image")
+        chosen = listed[:: math.ceil(len(listed) / _MOST_CASCADE_IMAGES)]
+        model: Any = self.model
+        return replace(self, model=model.with_pruning(read_image(image, self.intensity) for image in chosen))
 
     def stream(
         self, sources: Any, *, threads: int | None = None, executor: Any = None, **options: Any
@@ -146,6 +177,14 @@ class Detector:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file, whole or not at all."""
         write({name: getattr(self, name) for name in self.__dataclass_fields__}, path)
+
+    def _quicker(self, fast: bool, levels_per_octave: int | None) -> Model:
+        """A model with no quicker search is its own ``fast`` one."""
+        if hasattr(self.model, "quicker"):
+            return self.model.quicker(bool(fast), levels_per_octave)
+        if levels_per_octave is not None:
+            raise HingeboxError("this model has no pyramid of scales to set; leave levels per octave out")
+        return self.model
 
     def _per_class(self, scores: Mapping[str, float]) -> Array:
         return np.array([scores[name] for name in self.classes])

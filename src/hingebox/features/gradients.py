@@ -51,7 +51,8 @@ def _row(pixels: Memory, width: Value, plane: Value, magnitude: Memory, directio
 def gradients(picture: Array) -> tuple[Array, Array]:
     """Magnitudes and directions, `OVERHANG` columns wider. The first column and the outer rows are unset."""
     _, height, width = picture.shape
-    magnitude, direction = (np.empty((height, width + OVERHANG), kind) for kind in (np.float32, np.uint8))
+    shape = height, width + OVERHANG
+    magnitude, direction = np.empty(shape, np.float32), np.empty(shape, np.uint8)
     _gradients(picture, magnitude, direction)
     return magnitude, direction
 
@@ -61,6 +62,7 @@ def _gradients(picture: Array, magnitude: Array, direction: Array) -> None:
     (_, height, width), pitch = picture.shape, magnitude.shape[1]
     for y in range(1, height - 1):
         _row((picture, y * width), width, height * width, (magnitude, y * pitch), (direction, y * pitch))
-        for x in range(width - 1, pitch):
-            magnitude[y, x] = magnitude[y, width - 2]
-            direction[y, x] = direction[y, width - 2]
+        last = magnitude[y, width - 2], direction[y, width - 2]
+        for offset in range(OVERHANG + 1):
+            x = np.uint64(width - 1 + offset)
+            magnitude[y, x], direction[y, x] = last

@@ -88,19 +88,26 @@ def _vote(
         quad.store(quad.load(4) + (magnitude + index * step).broadcast(4) * share)
 
 
-def _corners(quads: Memory) -> list[Value]:
-    """Each of the four shares, for eight quads."""
-    return [quads.load(16).shuffle((quads + 16).load(16), range(corner, 32, 4)) for corner in range(4)]
+def _alternate(first: Value, second: Value, start: int) -> Value:
+    """Every second lane of both, within each half of the vector, which is one quick shuffle."""
+    return first.shuffle(second, [lane + start for lane in (0, 2, 8, 10, 4, 6, 12, 14)])
 
 
 @routine
 def _collect(quads: Memory, above: Memory, below: Memory, pitch: Value) -> None:
     """Move a row of quads into the two rows of cells that it lies between, and clear it."""
     for x in loop(pitch * DIRECTIONS, 8):
-        _, upper_right, _, lower_right = _corners(quads + x * 4)
-        upper_left, _, lower_left, _ = _corners(quads + x * 4 + 4)
-        (above + x).store((above + x).load(8) + upper_left + upper_right)
-        (below + x).store(lower_left + lower_right)
+        # A cell takes the right-hand shares of one quad and the left-hand shares of the next.
+        sums = [
+            (quads + (x * 4 + at + 1)).load(8) + (quads + (x * 4 + at + 4)).load(8) for at in range(0, 32, 8)
+        ]
+        halves = _alternate(sums[0], sums[1], 0), _alternate(sums[2], sums[3], 0)
+        upper, lower = (
+            row.shuffle(row, (0, 4, 1, 5, 2, 6, 3, 7))
+            for row in (_alternate(*halves, 0), _alternate(*halves, 1))
+        )
+        (above + x).store((above + x).load(8) + upper)
+        (below + x).store(lower)
         (quads + x * 4).store(constant(0, 32))
 
 

@@ -1,23 +1,26 @@
 """A mixture of star models for each class, all scanned on one pyramid."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from hingebox.boxes import Array, Boxes, area, clip
+from hingebox.features.hog import Hog
 from hingebox.features.pyramid import Pyramid, PyramidSpec
 from hingebox.features.pyramid_window import Canvas, PyramidWindow
 from hingebox.features.rotation import Frame
 from hingebox.jit import kernel
 from hingebox.methods.model import SizeRange
+from hingebox.methods.star.cascade import Cascade
 from hingebox.methods.star.component import Component
 from hingebox.methods.star.geometry import layout_features, part_boxes, units, window_boxes
+from hingebox.methods.star.pruning import learn_pruning
 from hingebox.methods.star.scan import COMPONENT, LEVEL, ROW, Scanner
-from hingebox.methods.star.state import decode, encode
+from hingebox.methods.star.state import check_density, decode, encode
 from hingebox.methods.star.tiling import Piece, pieces, reach, tiles_at_once
 from hingebox.parallel import SERIAL, Executor, Threads
 
@@ -43,6 +46,10 @@ class StarModel:
     """How many angles, evenly spaced, each template is tried at."""
     roundness: tuple[float, ...] = ()
     """With rotations, each class's outline, from rectangle (0) to ellipse (1); it sizes a turned object's box."""
+    pruning: Array | None = None
+    """The cascade's thresholds, if they were learned from real images; see `Cascade`."""
+    cascaded: bool = False
+    """Whether to search with the cascade. `quicker` sets it, and it is not saved."""
 
     @property
     def angles(self) -> list[float]:
@@ -53,8 +60,47 @@ class StarModel:
         return Scanner(self.components, self.spec, self.displacement, self.fine_below)
 
     def __getstate__(self) -> dict[str, Any]:
-        # The scanner is laid out for this processor's vectors.
-        return {name: value for name, value in vars(self).items() if name != "scanner"}
+        # What is cached is laid out for this processor's vectors.
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def has_cascade(self) -> bool:
+        """It saves work on parts, and needs the bounded features and moves that bytes and a window can hold."""
+        parts = any(len(component.parts) for component in self.components)
+        return parts and self.displacement is not None and isinstance(self.spec.features, Hog)
+
+    @cached_property
+    def cascade(self) -> Cascade:
+        return Cascade(self.scanner, self.displacement or 0)
+
+    @cached_property
+    def _pruning(self) -> Array:
+        return learn_pruning(self.cascade, []) if self.pruning is None else self.pruning
+
+    def with_pruning(self, images: Iterable[Array]) -> "StarModel":
+        """With the cascade's thresholds learned from these images, at the finest scale that is searched."""
+        cell = self.spec.cell_size(np.median(self.levels(self.size_ranges)[:, 0]))
+        return replace(self, pruning=learn_pruning(self.cascade, images, cell))
+
+    def quicker(self, cascaded: bool, levels_per_octave: int | None) -> "StarModel":
+        """The same templates, searched with the cascade or on a pyramid of another density."""
+        own = self.spec.levels_per_octave
+        key = cascaded and self.has_cascade, own if levels_per_octave is None else levels_per_octave
+        check_density(key[1])
+        if key == (self.cascaded, own):
+            return self
+        if key not in self._quicker:
+            self._quicker[key] = replace(
+                self,
+                spec=replace(self.spec, levels_per_octave=key[1]),
+                fine_below=-(-self.fine_below * key[1] // own),
+                cascaded=key[0],
+            )
+        return self._quicker[key]
+
+    @cached_property
+    def _quicker(self) -> dict[tuple[bool, int], "StarModel"]:
+        return {}
 
     def levels(self, sizes: Sequence[SizeRange]) -> Array:
         """``[component, (first, last)]``: the root levels that cover each class's sizes."""
@@ -119,9 +165,11 @@ class StarModel:
 
     def _hits(self, pyramid: Pyramid, levels: Array, floors: Array, executor: Executor) -> list[Array]:
         """Positions above their floor, their scores, and where their parts went."""
-        scanner = self.scanner
+        scanner, pruning = self.scanner, self._pruning if self.cascaded else None
 
         def search_chain(chain: range) -> list[tuple[Array, Array, Array]]:
+            if pruning is not None:
+                return self.cascade.hits(pyramid, chain, levels, pruning, floors)
             hits = []
             for scanned in scanner.scan(pyramid, chain, levels):
                 positions, scores = _best_components(
@@ -163,7 +211,7 @@ class StarModel:
         return found[(in_frame > (0.5 if frame.angle else 0)) & (area(xyxy) > 0)]
 
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        return encode({field.name: getattr(self, field.name) for field in fields(self)})
+        return encode(self.__getstate__())
 
     @classmethod
     def from_state(cls, values: Mapping[str, Any], arrays: Mapping[str, Array]) -> "StarModel":

@@ -4,7 +4,6 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -30,12 +29,12 @@ class ScannedLevel:
     """``[component, row + margin y, column + margin x]``; −inf where the component may not lie."""
     cells: Array
     part_cells: Array
-    part_responses: Any
+    moves: tuple[Array, Array]
     """What `Scanner.place` needs."""
 
     def grids_only(self) -> "ScannedLevel":
         """Without the large arrays that ψ does not need."""
-        return ScannedLevel(self.level, _NOTHING, self.cells, self.part_cells, None)
+        return ScannedLevel(self.level, _NOTHING, self.cells, self.part_cells, (_NOTHING, _NOTHING))
 
 
 class _Bank:
@@ -44,13 +43,16 @@ class _Bank:
     A *term* ``(component, filter, dy, dx)`` adds one filter's shifted table to one component's scores.
     """
 
-    def __init__(self, scanner: "Scanner", part_terms: Array) -> None:
-        filters = [part for c in scanner.components for part in c.parts][: len(part_terms)]
+    def __init__(self, scanner: "Scanner") -> None:
+        filters = [part for c in scanner.components for part in c.parts]
+        part_terms = np.column_stack(
+            [scanner.has_part.nonzero()[0], np.arange(len(filters)), scanner.rests // 2]
+        )
         root_terms = scanner.piece_terms + np.array([0, len(filters), *scanner.margin])
         self.filters = FilterBank(filters + scanner.pieces, scanner.spec.features.outside)
         inset = scanner.root_sizes - [c.overhang for c in scanner.components]
         last = (inset[scanner.piece_terms[:, 0]] - scanner.piece_terms[:, 2:]).min(axis=0, initial=SUPPORT)
-        self.unread = np.maximum(last - 1, 0) * (not len(part_terms))
+        self.unread = np.maximum(last - 1, 0) * (not filters)
         """No root's piece starts in so many of a grid's last cells."""
         groups = range(self.filters.groups)
         self.roots, self.parts = (
@@ -65,9 +67,10 @@ class _Bank:
 class _Work:
     """What scanning a chain takes, as far as the sizes of its grids decide it."""
 
-    def __init__(self, bank: _Bank, sizes: Array, active: Array, biases: Array, margin: Array) -> None:
-        """``active`` and ``biases`` are ``[grid, component]``."""
-        self.bank, self.sizes, self.active, self.biases = bank, sizes, active, biases
+    def __init__(self, scanner: "Scanner", bank: _Bank, chain: range, sizes: Array, levels: Array) -> None:
+        margin, self.spans = scanner.margin, scanner.spans(chain, sizes, levels)
+        active = _active(chain[: len(sizes)], levels)
+        self.biases = scanner.biases(chain[: len(sizes)])
         shapes = (sizes + 2 * margin) * active.any(axis=1, keepdims=True)
         self.planes, self.length = lay_out(shapes, shapes * (active.shape[1], 1))
         # [group, grid]; parts lie on the grid before their root's.
@@ -97,7 +100,7 @@ class Scanner:
         self.root_sizes = np.array([c.root.shape[:2] for c in components])
         self.part_sizes = np.array([c.parts.shape[1:3] for c in components])
         self._biases = np.array([[c.bias, c.bias + c.fine_bias] for c in components], np.float32).T.copy()
-        self._limits = np.array([self._position_limits(c) for c in components], np.int64)
+        self._limits = np.array([self._position_limits(c) for c in components], np.int64).swapaxes(0, 1)
 
         counts = np.array([len(c.parts) for c in components])
         self.has_part = np.arange(counts.max()) < counts[:, None]
@@ -109,9 +112,8 @@ class Scanner:
         self.rests = anchors + spec.features.origin + self.margin
         """A part's anchor, in its margined grid, is twice the root's position plus this."""
         self.deformation = np.concatenate([c.deformation for c in components])
-        self._owners = self.has_part.nonzero()[0]
         spare = self.margin - np.array([c.part_overhang for c in components])
-        unused = np.stack([spare, spare + self.part_sizes - 1], axis=2)[self._owners]
+        unused = np.stack([spare, spare + self.part_sizes - 1], axis=2).repeat(counts, axis=0)
         self._transform = DistanceTransform(self.deformation, self.rests % 2, displacement, unused)
 
         self.pieces: list[Array] = []
@@ -129,12 +131,22 @@ class Scanner:
         self.filter_count = len(self.rests) + len(self.pieces)
 
     @cached_property
-    def _whole_bank(self) -> _Bank:
-        return _Bank(self, np.column_stack([self._owners, np.arange(len(self.rests)), self.rests // 2]))
+    def _bank(self) -> _Bank:
+        return _Bank(self)
 
-    @cached_property
-    def _root_bank(self) -> _Bank:
-        return _Bank(self, np.empty((0, 4), np.int64))
+    def biases(self, chain: range) -> Array:
+        """``[grid, component]``."""
+        return self._biases[[int(level < self._fine_below) for level in chain]]
+
+    def spans(self, chain: range, sizes: Array, levels: Array) -> Array:
+        """``[grid, component, axis, (first, stop)]``: where roots may lie in a chain of grids of those sizes."""
+        (first, last, last_by_parts), below = self._limits, np.zeros_like(sizes)
+        below[1:] = sizes[:-1]
+        active = _active(chain[: len(sizes)], levels)[..., None]
+        stop = np.minimum(sizes[:, None] + last, (below[:, None] + last_by_parts) // 2) + 1
+        spans = np.empty((*stop.shape, 2), np.int64)
+        spans[..., 0], spans[..., 1] = first, np.where(active, stop, first)
+        return spans
 
     def _position_limits(self, component: Component) -> list[Array]:
         """Per axis: the first position, the last less the grid's size, and twice the last less the part grid's."""
@@ -157,60 +169,36 @@ class Scanner:
         first = levels[:, 0] - self.spec.levels_per_octave * self.has_part.any(axis=1)
         return pyramid.chains(range(first[wanted].min(), levels[wanted, 1].max() + 1))
 
-    def scan(
-        self, pyramid: Pyramid, chain: range, levels: Array, parts: bool = True
-    ) -> Iterator[ScannedLevel]:
-        """Without ``parts``, the scores are those of the roots and biases, and nothing can be placed."""
+    def scan(self, pyramid: Pyramid, chain: range, levels: Array) -> Iterator[ScannedLevel]:
         grids = [cells for _, cells in pyramid.grids(chain)]
-        if not grids or (work := self._work(chain, grids, levels, parts)) is None:
+        if not grids or not (work := self._work(chain, grids, levels)).length:
             return
-        bank, plan, planes, margin = work.bank, work.plan, work.planes, self.margin
-        scores, spans = aligned((work.length,)), np.zeros((*work.active.shape, 2, 2), np.int64)
-        start_scores(work.active, self._limits, work.sizes, margin, work.biases, planes, scores, spans)
+        bank, layout, planes = self._bank, work.plan.layout, work.planes
+        scores = aligned((work.length,))
+        start_scores(work.spans, self.margin, work.biases, planes, scores)
+        sums = work.spans, self.margin, planes, scores, aligned((work.lanes,))
         best, moves = self._transform.room(work.halved_length) if work.halved_length else (_NOTHING, _NOTHING)
-        lanes = aligned((work.lanes,))
-        for group, responses in bank.filters.correlate(grids, plan):
+        for group, responses in bank.filters.correlate(grids, work.plan):
             if len(terms := bank.roots[group]):
-                add_terms(
-                    responses,
-                    plan.layout,
-                    work.for_roots[group],
-                    0,
-                    terms,
-                    spans,
-                    margin,
-                    planes,
-                    scores,
-                    lanes,
-                )
+                add_terms(responses, layout, work.for_roots[group], 0, terms, *sums)
             if len(terms := bank.parts[group]) and work.halved_length:
-                self._transform.apply(
-                    responses, plan.layout, group, work.for_parts[group], work.halved, best, moves
-                )
-                add_terms(
-                    best, work.halved, work.for_parts[group], 1, terms, spans, margin, planes, scores, lanes
-                )
+                wanted = work.for_parts[group]
+                self._transform.apply(responses, layout, group, wanted, work.halved, best, moves)
+                add_terms(best, work.halved, wanted, 1, terms, *sums)
         for step, (start, _, height, width) in enumerate(planes.tolist()):
             if height:
                 own = scores[start : start + len(self.components) * height * width].reshape(-1, height, width)
                 below = grids[step - 1] if step else _NOTHING
                 yield ScannedLevel(chain[step], own, grids[step], below, (moves, work.halved[step - 1]))
 
-    def _work(self, chain: range, grids: list[Array], levels: Array, parts: bool) -> _Work | None:
+    def _work(self, chain: range, grids: list[Array], levels: Array) -> _Work:
         """Images often come in one size, and planning would be a fifth of a small model's search."""
         sizes = tuple(cells.shape[:2] for cells in grids)
-        key = chain, sizes, levels.tobytes(), parts
-        if (work := self._planned.get(key)) is not None:
-            return work
-        steps = np.array(chain[: len(grids)], int)[:, None]
-        active = (levels[:, 0] <= steps) & (steps <= levels[:, 1])
-        if not active.any():
-            return None
-        if len(self._planned) > _MOST_PLANS:
-            self._planned.clear()
-        bank = self._whole_bank if parts and len(self.rests) else self._root_bank
-        biases = self._biases[(steps[:, 0] < self._fine_below).astype(int)]
-        work = self._planned[key] = _Work(bank, np.array(sizes), active, biases, self.margin)
+        key = chain, sizes, levels.tobytes()
+        if (work := self._planned.get(key)) is None:
+            if len(self._planned) > _MOST_PLANS:
+                self._planned.clear()
+            work = self._planned[key] = _Work(self, self._bank, chain, np.array(sizes), levels)
         return work
 
     def place(self, scanned: ScannedLevel, positions: Array) -> Array:
@@ -218,10 +206,16 @@ class Scanner:
         parts = self.part_numbers[positions[:, COMPONENT]]
         placed = np.zeros((*parts.shape, 2), np.int64)
         if parts.size and parts.max() >= 0:
-            moves, table = scanned.part_responses
+            moves, table = scanned.moves
             corners = np.ascontiguousarray(2 * positions[:, ROW:], np.int64)
             self._transform.place(moves, table, parts, corners, self.rests, self.margin, placed)
         return placed
+
+
+def _active(chain: range, levels: Array) -> Array:
+    """``[grid, component]``: whether the root is tried there."""
+    steps = np.array(chain)[:, None]
+    return (levels[:, 0] <= steps) & (steps <= levels[:, 1])
 
 
 def _pieces(root: Array) -> Iterator[tuple[int, int, Array]]:

@@ -22,6 +22,7 @@ FURTHEST_DISPLACEMENT = 32
 MOST_ROTATIONS = 72
 
 _WEIGHTS = ("root", "parts", "deformation")
+_OPTIONAL_ARRAYS = ("box_prediction", "pruning")
 
 
 def encode(model: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -34,8 +35,10 @@ def encode(model: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Array]]:
         fields = vars(component).copy()
         arrays |= {f"{index}.{name}": fields.pop(name).astype(np.float32) for name in _WEIGHTS}
         values["components"].append({name: np.asarray(value).tolist() for name, value in fields.items()})
-    if (prediction := values.pop("box_prediction")) is not None:
-        arrays["box_prediction"] = prediction
+    del values["cascaded"]
+    for name in _OPTIONAL_ARRAYS:
+        if (array := values.pop(name)) is not None:
+            arrays[name] = array
     return values, arrays
 
 
@@ -52,7 +55,8 @@ def decode(values: Mapping[str, Any], arrays: Mapping[str, Array]) -> dict[str, 
         "components": components,
         "spec": spec,
         "roundness": tuple(map(float, values["roundness"])),
-        "box_prediction": arrays.get("box_prediction"),
+        "cascaded": False,
+        **{name: arrays.get(name) for name in _OPTIONAL_ARRAYS},
     }
     check(model)
     return model
@@ -67,12 +71,16 @@ def _component(stored: Mapping[str, Any], index: int, arrays: Mapping[str, Array
     return Component(**fields)
 
 
-def check(model: Mapping[str, Any]) -> None:
-    spec, components, displacement = model["spec"], model["components"], model["displacement"]
+def check_density(levels_per_octave: int) -> None:
     _require(
-        _whole(spec.levels_per_octave, 1, MOST_LEVELS_PER_OCTAVE),
+        np.ndim(levels_per_octave) == 0 and _whole(levels_per_octave, 1, MOST_LEVELS_PER_OCTAVE),
         f"1 to {MOST_LEVELS_PER_OCTAVE} levels an octave",
     )
+
+
+def check(model: Mapping[str, Any]) -> None:
+    spec, components, displacement = model["spec"], model["components"], model["displacement"]
+    check_density(spec.levels_per_octave)
     _require(
         spec.finest_cell in (2, 4) and _whole(spec.fewest_cells, 1, LONGEST_ROOT),
         "a pyramid of 2- or 4-pixel cells",
@@ -103,8 +111,11 @@ def check(model: Mapping[str, Any]) -> None:
         _require(
             displacement is not None or (component.deformation[:, 2:] > 0).all(), "positive quadratic costs"
         )
+    parts = max(len(component.parts) for component in components)
+    if (pruning := model["pruning"]) is not None:
+        _require(pruning.shape == (len(components), parts), "cascade thresholds for every part")
     if (prediction := model["box_prediction"]) is not None:
-        inputs = 3 + 2 * max(len(component.parts) for component in components)
+        inputs = 3 + 2 * parts
         _require(prediction.shape == (len(components), inputs, 4), "box prediction for every component")
 
 

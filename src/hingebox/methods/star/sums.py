@@ -29,25 +29,12 @@ def _fill(target: Memory, count: Value, value: Memory, first: Value, stop: Value
 
 
 @kernel
-def start_scores(
-    active: Array,
-    limits: Array,
-    sizes: Array,
-    margin: Array,
-    biases: Array,
-    planes: Array,
-    scores: Array,
-    spans: Array,
-) -> None:
-    """Find ``spans[grid, component, axis, (first, stop)]``, the allowed positions, and give them their bias."""
-    grids, count = active.shape
+def start_scores(spans: Array, margin: Array, biases: Array, planes: Array, scores: Array) -> None:
+    """Give the positions in ``spans[grid, component, axis, (first, stop)]`` their bias, and the rest −inf."""
+    grids, count = biases.shape
     for grid in range(grids):
         height, width = planes[grid, HEIGHT], planes[grid, PITCH]
         for k in range(count):
-            for axis in range(2 * active[grid, k]):
-                below = sizes[grid - 1, axis] if grid else 0
-                last = min(sizes[grid, axis] + limits[k, 1, axis], (below + limits[k, 2, axis]) // 2)
-                spans[grid, k, axis, 0], spans[grid, k, axis, 1] = limits[k, 0, axis], last + 1
             for y in range(height):
                 allowed = spans[grid, k, 0, 0] <= y - margin[0] < spans[grid, k, 0, 1]
                 first, stop = spans[grid, k, 1, 0] + margin[1], (spans[grid, k, 1, 1] + margin[1]) * allowed
