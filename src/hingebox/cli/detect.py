@@ -15,11 +15,13 @@ from hingebox.cli.options import (
     PATH,
     WRITABLE_FORMATS,
     confidence_option,
+    device_option,
     fast_option,
     overwrite_option,
     page_option,
     scheduler_option,
     threads_option,
+    weights_option,
 )
 
 if TYPE_CHECKING:
@@ -71,6 +73,8 @@ def _region(context: click.Context, parameter: click.Parameter, text: str | None
 @overwrite_option
 @threads_option
 @scheduler_option
+@device_option
+@weights_option
 def detect(
     model: str,
     sources: tuple[str, ...],
@@ -82,6 +86,8 @@ def detect(
     overwrite: bool,
     threads: int | None,
     scheduler: str | None,
+    device: str | None,
+    weights: str | None,
     **search: Any,
 ) -> None:
     """Find objects in images, videos, folders and patterns such as 'photos/**/*.jpg'.
@@ -106,7 +112,10 @@ def detect(
         for message in absent.values():
             console.error(message)
         raise SystemExit(1)
-    detector, names = load(model), dict(zip(files, relative_names(files), strict=True))
+    detector, names = (
+        load(model, device=device, weights=weights),
+        dict(zip(files, relative_names(files), strict=True)),
+    )
     destination = Destination(output, format, names, detector.classes, model, overwrite)
     check_options(detector, files, search)
     results = detect_each(detector, files, search, threads, scheduler)

@@ -11,12 +11,14 @@ from hingebox.cli.options import (
     PATH,
     confidence_option,
     data_options,
+    device_option,
     fast_option,
     json_option,
     overwrite_option,
     read_data,
     scheduler_option,
     threads_option,
+    weights_option,
 )
 
 if TYPE_CHECKING:
@@ -43,6 +45,8 @@ if TYPE_CHECKING:
 @overwrite_option
 @threads_option
 @scheduler_option
+@device_option
+@weights_option
 def eval(
     model: str,
     path: str,
@@ -55,6 +59,8 @@ def eval(
     as_json: bool,
     overwrite: bool,
     scheduler: str | None,
+    device: str | None,
+    weights: str | None,
     **settings: Any,
 ) -> None:
     """Measure a detector on labelled images: by default, on DATA's test split."""
@@ -67,7 +73,7 @@ def eval(
     from hingebox.report.tables import comparison_rows
 
     data, models = read_data(path, split, images, format, page, testing=True), [model, *filter(None, [rival])]
-    detectors = [load(each) for each in models]
+    detectors = [load(each, device=device, weights=weights) for each in models]
     if report:
         check_places([Path(report)], [*models, path, *map(str, data.images)], overwrite)
     with console.terminal_progress() as progress:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from hingebox.cli import console
-from hingebox.cli.options import PATH, confidence_option, overwrite_option
+from hingebox.cli.options import PATH, confidence_option, overwrite_option, weights_option
 
 
 def _size(ctx: click.Context, parameter: click.Parameter, text: str) -> tuple[int, int]:
@@ -39,13 +39,16 @@ def _size(ctx: click.Context, parameter: click.Parameter, text: str) -> tuple[in
 @confidence_option
 @click.option("--min-size", type=float, metavar="PIXELS", help="Smallest object to find.")
 @click.option("--max-size", type=float, metavar="PIXELS", help="Largest object to find.")
+@weights_option
 @overwrite_option
-def export(model: str, output: Path, size: tuple[int, int], overwrite: bool, **selection: Any) -> None:
+def export(
+    model: str, output: Path, size: tuple[int, int], weights: str | None, overwrite: bool, **selection: Any
+) -> None:
     """Write a detector as one ONNX file, from the image to the final boxes, that runs without Python."""
     import hingebox as hb
     from hingebox.report.saving import check_places
 
-    detector = hb.load(model)
+    detector = hb.load(model, weights=weights)
     check_places([output], [model], overwrite)
     hb.export_onnx(detector, output, size, **selection)
     console.note(

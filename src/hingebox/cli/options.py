@@ -21,6 +21,15 @@ PATH = click.Path(readable=False)
 """It makes shells complete file names. Our own messages say what is wrong with a file."""
 
 fast_option = click.option("--fast", is_flag=True, help="Skip hopeless positions, and lose a few detections.")
+device_option = click.option(
+    "--device", type=click.Choice(["cpu", "cuda"]), help="Where a pretrained network runs. Default: cpu."
+)
+weights_option = click.option(
+    "--weights",
+    type=PATH,
+    metavar="PATH",
+    help="The model's pretrained network, instead of the cached or published one.",
+)
 scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS", help="Spread the images over this Dask cluster."
 )

@@ -10,7 +10,14 @@ from typing import Any
 import click
 
 from hingebox.cli import console
-from hingebox.cli.options import Command, data_options, read_validation_data, threads_option
+from hingebox.cli.options import (
+    PATH,
+    Command,
+    data_options,
+    device_option,
+    read_validation_data,
+    threads_option,
+)
 from hingebox.errors import HingeboxError
 from hingebox.training.methods import METHODS, value_type
 
@@ -51,12 +58,15 @@ def _destination(output: str | None) -> str:
 @click.command()
 @click.argument("paths", metavar="DATA...", nargs=-1)
 @click.option("-o", "--output", metavar="MODEL", help="Default: model.safetensors, numbered if that exists.")
-@click.option("--method", type=click.Choice(list(METHODS)), help="Default: parts.")
+@click.option("--method", type=click.Choice(list(METHODS)), help="Default: parts, or pooled with a network.")
 @click.option(
     "--features",
-    type=click.Choice(sorted({each.features for each in METHODS.values()})),
-    help="Default: the method's own.",
+    type=PATH,
+    metavar="NAME",
+    help="hog, words, or a pretrained network: dinov2 (the most accurate), resnet18 (faster), or the path of "
+    "their weights or of an ONNX file. Default: the method's own.",
 )
+@device_option
 @click.option("--classes", metavar="A,B", help="Train only these classes.")
 @click.option("--val", metavar="DATA", help="Validate on this set instead of on held-out images.")
 @click.option("--no-val", is_flag=True, help="Skip validation, and use the fallback settings.")

@@ -6,14 +6,19 @@ from pathlib import Path
 from hingebox.detector import model_file
 from hingebox.detector.detector import Detector
 from hingebox.errors import HingeboxError
+from hingebox.features.network.backbone import placing
 
 PACKAGED = ("person",)
 
 
-def load(path: str | os.PathLike[str]) -> Detector:
+def load(
+    path: str | os.PathLike[str], *, device: str | None = None, weights: str | os.PathLike[str] | None = None
+) -> Detector:
     """Open a saved detector, or a voc-release5 star model (``.mat``). No code in the file is run.
 
     ``"person"`` is the packaged person detector, unless the working folder has a file of that name.
+    A model's pretrained network runs on ``device``, ``cpu`` or ``cuda``. ``weights`` is that network's file or
+    folder, for when it is neither in the cache nor to be downloaded.
     """
     if path in PACKAGED and not Path(path).is_file():
         path = Path(__file__).parents[1] / "models" / f"{path}.safetensors"
@@ -27,4 +32,12 @@ def load(path: str | os.PathLike[str]) -> Detector:
         from hingebox.detector.release5 import read_release5
 
         return read_release5(path)
-    return Detector(**model_file.read(path))
+    with placing(device, weights) as networks:
+        detector = Detector(**model_file.read(path))
+    if device not in (None, "cpu") and not networks:
+        raise HingeboxError(
+            f"{path} uses no pretrained network, so it runs only on the CPU; leave out the device"
+        )
+    for network in networks:
+        network.check_weights()
+    return detector

@@ -19,7 +19,7 @@ from hingebox.search.suppression import Suppression
 from hingebox.storage import replacing
 
 FORMAT_VERSION = 2
-_MODELS = {"star": "StarModel", "subwindow": "SubwindowModel"}
+_MODELS = {"star": "StarModel", "subwindow": "SubwindowModel", "pooled": "PooledModel"}
 """The only code that a file can name: each kind's class in ``methods/<kind>/model.py``."""
 _STAGES = {"calibration": "Calibration", "context": "Context"}
 """What a detector may do to its model's scores: each class is in ``detector/<stage>.py``."""

@@ -11,6 +11,7 @@ from scipy.ndimage import maximum_filter
 from hingebox.boxes import Array, area
 from hingebox.detector.sweep import sweep
 from hingebox.errors import HingeboxError
+from hingebox.methods.pooled.model import PooledModel
 from hingebox.methods.subwindow.model import SubwindowModel
 from hingebox.parallel import Executor
 
@@ -64,6 +65,8 @@ def score_maps(detector: "Detector", pixels: Array, executor: Executor) -> Score
     model = detector.model
     if isinstance(model, SubwindowModel):
         raise HingeboxError("a subwindow model has no score map: its search never scores most boxes")
+    if isinstance(model, PooledModel):
+        raise HingeboxError("a pooled model has no score map: its SVMs score only the likeliest boxes")
     step = -(-max(pixels.shape[:2]) // _MOST_ACROSS)
     thumbnail = pixels[::step, ::step].mean(axis=2)
     lowest = {name: detector.floors[name] - _BELOW_THE_FLOOR for name in model.classes}

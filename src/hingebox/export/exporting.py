@@ -18,7 +18,7 @@ with needing("deep", "Export to ONNX"):
     from hingebox.export.suppression import suppress
     from hingebox.onnx_graph import Graph
 
-_SEARCHES = {"StarModel": "hingebox.export.star"}
+_SEARCHES = {"StarModel": "hingebox.export.star", "PooledModel": "hingebox.export.pooled"}
 """For each class of model, the module whose ``search(model, request)`` writes its `Model.search`."""
 
 

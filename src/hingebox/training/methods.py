@@ -1,15 +1,21 @@
 """The methods that `train` offers, and the checking of their options."""
 
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import Field, dataclass, fields
 from importlib import import_module
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, get_args
 
 from hingebox.errors import HingeboxError
+from hingebox.methods.pooled.options import PooledOptions
 from hingebox.methods.star.options import PartsOptions, RigidOptions, TruncationOptions
 from hingebox.methods.subwindow.options import SubwindowOptions
+
+NETWORKS = ("resnet18", "dinov2")
+"""Spelled out so that --help need not import NumPy."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,8 @@ class Method:
     learner: str
     voting: float = 0.4
     """See `Suppression`; 0 for a search that has no steps to fall between."""
+    demotes: bool = False
+    """Whether its search itself lowers a box that lies within a better one, or loses to another class."""
     distributed: bool = True
     """Whether its learner's work can be sent to other processes."""
 
@@ -34,6 +42,7 @@ METHODS = {
     "subwindow": Method(
         SubwindowOptions, "words", "subwindow", "SubwindowLearner", voting=0.0, distributed=False
     ),
+    "pooled": Method(PooledOptions, "dinov2", "pooled", "PooledLearner", voting=0.0, demotes=True),
 }
 
 
@@ -42,16 +51,28 @@ def value_type(option: Field[Any]) -> Any:
     return (get_args(option.type) or (option.type,))[0]
 
 
-def choose_method(name: str | None, features: str | None) -> str:
-    """The method named, or else the first that uses these features."""
+def is_network(features: Any) -> bool:
+    """A published network's name, or a path to weights or to an ONNX file."""
+    if not isinstance(features, str) or features in ("hog", "words"):
+        return isinstance(features, os.PathLike)
+    return (
+        features in NETWORKS or Path(features).name != features or "." in features or Path(features).exists()
+    )
+
+
+def choose_method(name: str | None, features: Any) -> str:
+    """The method named, or else the best for these features. Every method can use a network."""
     if name is not None and name not in METHODS:
         raise HingeboxError(f"there is no method {name!r}; choose from {', '.join(METHODS)}")
+    if is_network(features):
+        return name or "pooled"
     allowed = {key: method.features for key, method in METHODS.items() if name in (None, key)}
     for key, own in allowed.items():
         if features in (None, own):
             return key
     raise HingeboxError(
-        f"{name or 'hingebox'} has no features {features!r}; use {' or '.join(sorted(set(allowed.values())))}"
+        f"{name or 'hingebox'} has no features {features!r}; use {', '.join(sorted({*allowed.values(), *NETWORKS}))} "
+        "or the path of a network"
     )
 
 

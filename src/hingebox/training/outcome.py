@@ -15,6 +15,7 @@ from hingebox.evaluation.label_share import labelled_share
 from hingebox.evaluation.matching import Matcher
 from hingebox.evaluation.precision import average_precision, counts_at
 from hingebox.parallel import SERIAL, Executor
+from hingebox.progress import Progress
 from hingebox.training.thresholds import (
     FALLBACK_FLOOR,
     Goal,
@@ -26,6 +27,7 @@ from hingebox.training.thresholds import (
 from hingebox.training.validation import Choice
 
 _SELF_TEST_IMAGES = 8
+_POOR_AP = 0.7
 
 
 def class_outcome(choice: Choice | None, objects: int, goal: Goal, partial: bool | None) -> dict[str, Any]:
@@ -83,6 +85,20 @@ def _phrase(key: str, value: Any) -> str:
     if isinstance(value, bool):
         return key if value else f"no {key}"
     return f"{key} {value:.3g}" if isinstance(value, float) else f"{key} {value}"
+
+
+def validated_well(outcomes: Mapping[str, Mapping[str, Any]]) -> bool:
+    """Then the model plainly sees its objects, and need not be tried on its training images."""
+    return bool(np.mean([outcome.get("ap50", 0) for outcome in outcomes.values()]) >= _POOR_AP)
+
+
+def suggest_network(outcomes: Mapping[str, Mapping[str, Any]], progress: Progress) -> None:
+    measured = [outcome["ap50"] for outcome in outcomes.values() if "ap50" in outcome]
+    if measured and np.mean(measured) < _POOR_AP:
+        progress.note(
+            f"Held-out AP50 is only {np.mean(measured):.2f}. For objects that vary in pose or look, pretrained "
+            'features do far better: pip install "hingebox[deep]", and train with --features dinov2'
+        )
 
 
 def warn_if_blind(detector: Detector, data: Dataset, executor: Executor) -> None:

@@ -16,8 +16,13 @@ _ROWS_AT_ONCE = 512
 
 
 def choose_suppression(
-    labels: Sequence[Boxes], classes: Sequence[str], fixed_overlap: float | None, voting: float
+    labels: Sequence[Boxes],
+    classes: Sequence[str],
+    fixed_overlap: float | None,
+    voting: float,
+    demotes: bool = False,
 ) -> Suppression:
+    """A search that ``demotes`` has dealt with covered boxes and rival classes, and needs only duplicates removed."""
     count = len(classes)
     owners, overlaps, covers = (
         np.concatenate(column)
@@ -25,10 +30,12 @@ def choose_suppression(
     )
     overlap, cover = np.ones((count, count)), np.ones((count, count))
     shared = np.array([(overlaps[owners == k] > _SAME_OBJECT).mean(axis=0) > _RARE for k in range(count)])
-    overlap[~(shared | shared.T)] = _SAME_OBJECT
+    overlap[~(shared | shared.T)] = 1 if demotes else _SAME_OBJECT
     for k in range(count):
         overlap[k, k] = np.clip(np.quantile(overlaps[owners == k, k], 1 - _RARE) + 0.05, 0.35, 0.6)
         cover[k, k] = np.clip(np.quantile(covers[owners == k], 1 - _RARE) + 0.1, 0.6, 1)
+        if demotes:
+            overlap[k, k], cover[k, k] = max(overlap[k, k], 0.45), 1
         if fixed_overlap is not None:
             overlap[k, k], cover[k, k] = fixed_overlap, 1
     return Suppression(overlap, cover, voting)

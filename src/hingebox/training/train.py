@@ -14,6 +14,7 @@ from hingebox.data.dataset import Dataset
 from hingebox.data.images import choose_intensity
 from hingebox.detector.detector import Detector
 from hingebox.errors import HingeboxError
+from hingebox.features.network.backbone import Backbone
 from hingebox.methods.pace import Pace
 from hingebox.progress import Progress
 from hingebox.training.amounts import limit_seconds, memory_bytes
@@ -21,8 +22,15 @@ from hingebox.training.checkpoint import Checkpoint
 from hingebox.training.confidence import fit_calibration
 from hingebox.training.course import Course
 from hingebox.training.folds import validation_splits
-from hingebox.training.methods import METHODS, choose_method, method_options
-from hingebox.training.outcome import class_outcome, summary, warn_if_blind, warn_if_goal_in_doubt
+from hingebox.training.methods import METHODS, choose_method, is_network, method_options
+from hingebox.training.outcome import (
+    class_outcome,
+    suggest_network,
+    summary,
+    validated_well,
+    warn_if_blind,
+    warn_if_goal_in_doubt,
+)
 from hingebox.training.overlap_rule import choose_suppression
 from hingebox.training.thresholds import Goal
 from hingebox.training.usable import object_counts, present_classes, readable_images, usable_boxes
@@ -32,7 +40,8 @@ def train(
     data: Dataset,
     *,
     method: str | None = None,
-    features: str | None = None,
+    features: str | os.PathLike[str] | None = None,
+    device: str | None = None,
     classes: Iterable[str] | None = None,
     val: Dataset | bool | None = None,
     threshold: float | None = None,
@@ -52,7 +61,9 @@ def train(
 ) -> Detector:
     """Train one detector for all the classes of ``data``.
 
-    ``method`` is ``parts`` (the default), ``rigid``, ``truncation`` or ``subwindow``, and ``options`` are that
+    ``features`` is ``hog`` (the default), ``words``, or a pretrained network: ``dinov2``, ``resnet18``, or the path
+    of their weights or of an ONNX file. It runs on ``device``, ``cpu`` or ``cuda``. ``method`` is ``parts``, ``rigid``,
+    ``truncation``, ``subwindow`` or ``pooled`` (default: the best for the features), and ``options`` are that
     method's own. C and the thresholds are chosen on held-out images, and the model is then fitted to all of
     ``data``. ``val`` gives images to validate on instead, which are never trained on; ``False`` skips validation.
     ``threshold`` and ``overlap`` (the IoU above which the weaker of two detections goes) replace the chosen ones.
@@ -82,6 +93,7 @@ def train(
         memory_bytes(memory),
         limit_seconds(time_limit),
     )
+    network = _network(features or METHODS[method].features, device)
     pace = Pace(seconds) if checkpoint is None else Checkpoint(Path(checkpoint), resume, seconds)
     progress = progress or Progress()
 
@@ -94,10 +106,13 @@ def train(
         val, val_digest = (
             readable_images(val, workers) if isinstance(val, Dataset) else (val, str(val is False))
         )
-        suppression = choose_suppression(data.boxes, data.classes, overlap, METHODS[method].voting)
+        suppression = choose_suppression(
+            data.boxes, data.classes, overlap, METHODS[method].voting, METHODS[method].demotes
+        )
         if isinstance(pace, Checkpoint):
             settings = {"method": method, "seed": seed, "memory": cache_bytes, "overlap": overlap}
             settings |= {"data": data_digest, "validation": val_digest, "version": version("hingebox")}
+            settings |= {"network": network and network.checksum}
             pace.begin(
                 {name: str(value) for name, value in (vars(chosen_options) | settings).items()}, progress
             )
@@ -111,6 +126,7 @@ def train(
             progress,
             cache_bytes,
             pace,
+            **({"network": network} if network else {}),
         )
         course = Course(data, suppression, workers, progress, pace)
         model, choices = course.fit(learner, validation_splits(data, val, seed, threads, progress), context)
@@ -137,6 +153,18 @@ def train(
         model, thresholds, floors, suppression, data.intensity, record, calibration, rescoring
     )
     warn_if_goal_in_doubt(goal, outcomes)
-    if not pace.cut_short:
+    if not network:
+        suggest_network(outcomes, progress)
+    if not (pace.cut_short or validated_well(outcomes)):
         warn_if_blind(detector, data, here)
     return detector
+
+
+def _network(features: str | os.PathLike[str], device: str | None) -> Backbone | None:
+    if not is_network(features):
+        if device not in (None, "cpu"):
+            raise HingeboxError(
+                f"{features} features run only on the CPU; leave out the device, or use a network"
+            )
+        return None
+    return Backbone.open(features, device)

@@ -35,20 +35,26 @@ class Placement(NamedTuple):
     device: str = "cpu"
     weights: Path | None = None
 
+    @classmethod
+    def of(cls, device: str | None, source: str | os.PathLike[str] | None) -> Self:
+        if device not in (None, "cpu"):
+            sessions.check_device(device)
+        own = source and source not in weights.PUBLISHED
+        return cls(device or "cpu", weights.weights_file(source).absolute() if source and own else None)
 
-_placement = ContextVar("placement", default=Placement())  # noqa: B039
+
+_placing: ContextVar[tuple[Placement, list["Backbone"]]] = ContextVar("placing")
 
 
 @contextmanager
-def placing(device: str | None = None, source: str | os.PathLike[str] | None = None) -> Iterator[None]:
-    """Networks that are opened or loaded within run on this device, and take their weights from ``source``."""
-    if device not in (None, "cpu"):
-        sessions.check_device(device)
-    token = _placement.set(Placement(device or "cpu", weights.weights_file(source) if source else None))
+def placing(device: str | None, source: str | os.PathLike[str] | None) -> Iterator[list["Backbone"]]:
+    """Networks read from a model within it get this device and these weights, and are added to the list."""
+    read: list[Backbone] = []
+    token = _placing.set((Placement.of(device, source), read))
     try:
-        yield
+        yield read
     finally:
-        _placement.reset(token)
+        _placing.reset(token)
 
 
 @dataclass(frozen=True)
@@ -61,12 +67,9 @@ class Backbone:
     placement: Placement = field(default=Placement(), compare=False)
 
     @classmethod
-    def open(cls, source: str | os.PathLike[str]) -> Self:
+    def open(cls, source: str | os.PathLike[str], device: str | None = None) -> Self:
         """From ``resnet18``, ``dinov2``, a folder or file of such weights, or an ONNX file."""
-        path = weights.weights_file(source)
-        placement = Placement(
-            _placement.get().device, None if source in weights.PUBLISHED else path.absolute()
-        )
+        placement, path = Placement.of(device, source), weights.weights_file(source)
         unmeasured = cls(weights.architecture(path), weights.checksum(path), (), placement)
         return replace(unmeasured, layers=unmeasured._measure(str(source)))
 
@@ -92,7 +95,7 @@ class Backbone:
         }
 
     @classmethod
-    def from_state(cls, values: Mapping[str, Any]) -> Self:
+    def from_state(cls, values: Mapping[str, Any]) -> "Backbone":
         layers = tuple(Layer(int(a), int(b), bool(c), bool(d)) for a, b, c, d in values["layers"])
         if (
             values["architecture"] not in (*weights.PUBLISHED, weights.OWN_GRAPH)
@@ -101,10 +104,13 @@ class Backbone:
             or not all(1 <= layer.stride <= _PROBE_SIDE and layer.channels > 0 for layer in layers)
         ):
             raise ValueError("its network is not described rightly")
-        return cls(values["architecture"], values["sha256"], layers, _placement.get())
+        placement, read = _placing.get((Placement(), []))
+        read.append(cls(values["architecture"], values["sha256"], layers, placement))
+        return read[-1]
 
     def check_weights(self) -> None:
-        """Fail now if the weights cannot be found, or if those that the user named are others."""
+        """Fail now, and not at the first image, if the extra or the weights are missing or the named ones are others."""
+        sessions.check_device(self.placement.device)
         if self.placement.weights:
             self._weights()
         self.graph()
@@ -115,8 +121,7 @@ class Backbone:
                 f"this model needs the ONNX network that it was trained on (SHA-256 {self.checksum[:12]}...); "
                 "give that file to --weights"
             )
-        path = self.placement.weights or weights.weights_file(self.architecture)
-        path = weights.weights_file(path)
+        path = weights.weights_file(self.placement.weights or self.architecture)
         if (found := weights.checksum(path)) != self.checksum:
             raise HingeboxError(
                 f"{path} is not the network that this model was trained on: its SHA-256 is {found[:12]}..., "

@@ -15,8 +15,8 @@ _COARSEST_CELL = 16
 _WHITENING = 0.25
 """Components are divided by this power of their variance: halfway to white."""
 _SAMPLES = 12_000
-TILE = 54
-"""Cells along a tile's side, where attention's cost grows with the square of their number."""
+_TILE_PIXELS = (1600, 756)
+"""A tile's side: for convolutions, and for attention, whose cost grows with the square of the cells."""
 
 
 def cell_layer(backbone: Backbone) -> Layer:
@@ -53,6 +53,25 @@ def on_grid(backbone: Backbone, layer: Layer, maps: Any, rows: int, columns: int
     return maps if across is None else across @ maps
 
 
+def context(backbone: Backbone) -> int:
+    """Cells of border that a tile needs. Attention reaches any distance, so for it this is a compromise."""
+    return 4 if cell_layer(backbone).patches else 12
+
+
+def tiles(backbone: Backbone, picture: Any) -> list[list[tuple[Cut, Cut, Any]]]:
+    """Rows of pieces that each pass through the network alone, which bounds its memory."""
+    layer = cell_layer(backbone)
+    most = _TILE_PIXELS[layer.patches] // layer.stride
+    downs, acrosses = (
+        cuts(side // layer.stride, max(most, 4 * context(backbone)), context(backbone), 2)
+        for side in picture.shape[1:]
+    )
+    pixels = {
+        cut: slice(cut.whole.start * layer.stride, cut.whole.stop * layer.stride) for cut in downs + acrosses
+    }
+    return [[(y, x, picture[:, pixels[y], pixels[x]]) for x in acrosses] for y in downs]
+
+
 def layer_cells(backbone: Backbone, picture: Array, threads: int = 1, fast: bool = False) -> list[Array]:
     """Each layer's cells, of unit length, for a picture whose sides are whole cells."""
     before = lead(backbone)
@@ -85,11 +104,6 @@ class NetworkCells:
     def channels(self) -> int:
         return len(self.centre)
 
-    @property
-    def context(self) -> int:
-        """Cells of border that a tile needs. Attention reaches any distance, so for it this is a compromise."""
-        return 4 if cell_layer(self.backbone).patches else 12
-
     def grid(self, picture: Array, threads: int = 1, fast: bool = False) -> Array:
         """``(rows, columns, channels)``, for a picture whose sides are whole cells."""
         with one_blas_thread():
@@ -100,18 +114,9 @@ class NetworkCells:
                     )[down.inner, across.inner]
                     for down, across, piece in band
                 ]
-                for band in self.tiles(picture)
+                for band in tiles(self.backbone, picture)
             ]
         return np.concatenate([np.concatenate(band, axis=1) for band in bands])
-
-    def tiles(self, picture: Any) -> list[list[tuple[Cut, Cut, Any]]]:
-        """Rows of pieces that each pass through the network alone, which bounds its memory."""
-        stride, patches = self.stride, cell_layer(self.backbone).patches
-        downs, acrosses = (
-            cuts(side // stride, TILE if patches else 2 * TILE, self.context, 2) for side in picture.shape[1:]
-        )
-        pixels = {cut: slice(cut.whole.start * stride, cut.whole.stop * stride) for cut in downs + acrosses}
-        return [[(y, x, picture[:, pixels[y], pixels[x]]) for x in acrosses] for y in downs]
 
     def reduce(self, layers: Sequence[Any], rows: int, columns: int) -> Any:
         """The grid, from `layer_cells`. For arrays and for a graph's tensors."""

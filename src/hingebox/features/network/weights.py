@@ -131,7 +131,9 @@ def _scratch_folder() -> tempfile.TemporaryDirectory[str]:
 
 def _download(network: Published) -> Path:
     with needing("deep", "pretrained features"):
-        from huggingface_hub import hf_hub_download
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    if isinstance(kept := try_to_load_from_cache(network.repository, _FILE, revision=network.revision), str):
+        return Path(kept)
     try:
         return Path(hf_hub_download(network.repository, _FILE, revision=network.revision))
     except Exception as error:  # the hub's errors come from several libraries, and differ between versions

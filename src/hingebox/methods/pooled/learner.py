@@ -1,0 +1,216 @@
+"""Training a pooled model. Views and example boxes are made once, and each fold then only solves."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from hingebox.boxes import Array, iou
+from hingebox.data.dataset import Dataset
+from hingebox.features.network.backbone import Backbone
+from hingebox.features.network.cells import cell_layer, learn_projection
+from hingebox.features.network.memory import Memory
+from hingebox.methods.model import Setting, Trial
+from hingebox.methods.pace import Pace
+from hingebox.methods.pooled.examples import Rows, Sampler, class_shapes
+from hingebox.methods.pooled.fitting import fit_fit, fit_scorers, fit_sides, fit_windows
+from hingebox.methods.pooled.head import SAME_OBJECT, Head
+from hingebox.methods.pooled.maps import fit_maps
+from hingebox.methods.pooled.model import PooledModel
+from hingebox.methods.pooled.options import PooledOptions
+from hingebox.methods.pooled.plan import Plan
+from hingebox.methods.pooled.pooling import BOX_FEATURES
+from hingebox.methods.pooled.sheet import CHANNELS, DETAIL
+from hingebox.methods.pooled.views import Camera, Request, Shelf, View
+from hingebox.parallel import Executor
+from hingebox.progress import Progress
+
+_USUAL_C = 1.0
+"""For ten images. More images take less."""
+_IMAGES_TO_CHOOSE_C = 40
+"""With fewer, held-out images choose no better than chance."""
+_PROJECTION_VIEWS, _HARD_WINDOW_VIEWS = 32, 150
+_LAYER_BYTES_A_CELL = 10_000
+_NETWORK_SHARE, _TRIAL_SHARE = 0.6, 0.75
+"""Of a time limit."""
+_STEPS_A_PASS = 10
+"""For the progress display, in which one step is the work of the head on one view."""
+
+
+@dataclass(frozen=True)
+class _Examples:
+    sides: Rows
+    windows: Sequence[Rows]
+    scored: Rows
+    fit: Rows
+
+
+class PooledLearner:
+    def __init__(
+        self,
+        dataset: Dataset,
+        options: PooledOptions,
+        seed: int,
+        executor: Executor,
+        progress: Progress,
+        memory: int,
+        pace: Pace,
+        network: Backbone,
+    ) -> None:
+        self.dataset, self.seed, self.executor, self.progress = dataset, seed, executor, progress
+        self.memory, self.pace, self.backbone = memory, pace, network
+        stride = cell_layer(self.backbone).stride
+        self.plan = Plan(dataset, options, stride)
+        usual = options.C or float(f"{_USUAL_C * min(10 / len(dataset), 1) ** 0.25:.2g}")
+        fixed = options.C or len(dataset) < _IMAGES_TO_CHOOSE_C
+        self.usual_c, self.Cs = usual, [usual] if fixed else [usual / 4, usual, usual * 4]
+        progress.note(f"{network.architecture}: {self.plan.describe(stride)}")
+
+    def expect(self, folds: Sequence[Sequence[int]]) -> None:
+        views = len(self.dataset) * self.plan.views
+        self.progress.expect(views * (_STEPS_A_PASS + 2) + len(self.dataset) + sum(map(len, folds)))
+
+    def trials(self, images: Sequence[int]) -> list[Trial]:
+        views = self._views
+        if self.pace.out_of_time(_TRIAL_SHARE) or not any(
+            len(v.xyxy) for v in views if v.image in set(images)
+        ):
+            return []
+        models = dict(zip(self.Cs, self._models(images, self.Cs), strict=True))
+        return [
+            Trial(dict.fromkeys(self.dataset.classes, {"C": C}), replace(models[C].fast(), seen=self._seen))
+            for C in sorted(self.Cs, key=self.usual_c.__ne__)
+        ]
+
+    def finish(self, settings: Mapping[str, Setting] | None) -> PooledModel:
+        chosen = [settings[name]["C"] if settings else self.usual_c for name in self.dataset.classes]
+        path = [C for C in self.Cs if C <= max(chosen)]
+        models = dict(zip(path, self._models(range(len(self.dataset)), path), strict=True))
+        scorers = np.column_stack([models[C].head.scorers[:, label] for label, C in enumerate(chosen)])
+        return replace(models[path[0]], head=replace(models[path[0]].head, scorers=scorers))
+
+    def _models(self, images: Sequence[int], Cs: Sequence[float]) -> Iterator[PooledModel]:
+        """Only these images' rows and labels are fitted. Which boxes were drawn and mined depends on all."""
+        examples, classes, wanted = self._examples, len(self.dataset.classes), set(images)
+        views, objects = [view for view in self._views if view.image in wanted], self._objects(images)
+        shapes, extents = class_shapes(views, classes)
+        common = {
+            "maps": (
+                self._maps if len(views) == len(self._views) else fit_maps(views, classes, self.executor)
+            )[0],
+            "windows": fit_windows(examples.windows, images, objects),
+            "sides": fit_sides(examples.sides, images, objects),
+            "fit": fit_fit(examples.fit, images, objects),
+            "rivals": self._rivals,
+        }
+        costs = [C / self.plan.views for C in Cs]
+        for scorers in fit_scorers(examples.scored, images, costs, self.memory // 4, self.seed):
+            self.progress.advance("Fitting", len(images) / len(Cs))
+            head = Head(scorers=scorers, shapes=shapes, extents=extents, **common)
+            yield PooledModel(
+                tuple(self.dataset.classes), self.plan.size_ranges, self._features, self.plan.scale, head
+            )
+
+    def _objects(self, images: Sequence[int]) -> int:
+        return max(sum(len(self.dataset.boxes[image]) for image in images), 1)
+
+    @cached_property
+    def _views(self) -> list[View]:
+        """The projection is learned from the first views, whose layers are kept until it is known."""
+        camera, shelf = Camera(self.backbone, self.plan.scale, self.plan.largest), Shelf(self.memory // 3)
+        order, essential = self._order()
+        requests = [
+            Request(image, self.dataset[image], self.plan.look(image, view, self.seed))
+            for view in range(self.plan.views)
+            for image in order
+        ]
+        affordable = self.memory // 2 // (_LAYER_BYTES_A_CELL * min(self.plan.cells.mean(), 3000))
+        first = requests[: int(np.clip(affordable, 4, _PROJECTION_VIEWS))]
+        samples = []
+        for sample in self.executor.map(partial(camera.sample, len(first), self.seed), enumerate(first)):
+            samples.append(sample)
+            self.progress.advance("Running the network", _STEPS_A_PASS)
+            if len(samples) >= essential and self.pace.out_of_time(_NETWORK_SHARE / 2):
+                break
+        self._features = learn_projection(self.backbone, (cells for cells, _, _ in samples), CHANNELS)
+        again = [request for request, (_, layers, _) in zip(first, samples, strict=False) if layers is None]
+        rest = again + requests[len(samples) :]
+        for _, layers, view in samples:
+            if layers is not None:
+                rows, columns = (side // DETAIL for side in view.detail.shape[:2])
+                shelf.add(
+                    replace(view, cells=self._features.reduce(layers, rows, columns).astype(np.float16))
+                )
+        done = len(shelf.views)
+        del samples
+        for views in self.executor.map(partial(camera.views, self._features), rest):
+            for view in views:
+                shelf.add(view)
+            self.progress.advance("Running the network", _STEPS_A_PASS)
+            done += 1
+            if essential <= done < len(requests) and self.pace.out_of_time(_NETWORK_SHARE):
+                break
+        return shelf.views
+
+    def _order(self) -> tuple[list[int], int]:
+        """The images at random, but led by one for each class, which no time limit leaves out; and how many lead."""
+        order, boxes = (
+            np.random.default_rng(self.seed).permutation(len(self.dataset)).tolist(),
+            self.dataset.boxes,
+        )
+        leading = {
+            next(image for image in order if name in boxes[image].label[~boxes[image].difficult])
+            for name in self.dataset.classes
+        }
+        return sorted(order, key=lambda image: image not in leading), len(leading)
+
+    @cached_property
+    def _seen(self) -> Memory:
+        return Memory(self.memory // 8, {view.key: view.cells for view in self._views})
+
+    @cached_property
+    def _maps(self) -> tuple[Array, dict[int, Array]]:
+        return fit_maps(self._views, len(self.dataset.classes), self.executor)
+
+    @cached_property
+    def _examples(self) -> _Examples:
+        views, classes, everything = self._views, len(self.dataset.classes), range(len(self.dataset))
+        items = [(number, view, self._maps[1][view.image]) for number, view in enumerate(views)]
+        counts = np.bincount(
+            np.concatenate([view.labels[~view.ignored] for view in views]), minlength=classes
+        )
+        sampler = Sampler(counts, len(views), *class_shapes(views, classes), self.seed)
+        objects = self._objects(everything)
+        sides, random_windows = self._gathered(self.executor.map(sampler.first, items))
+        harder = partial(sampler.hard_windows, fit_windows([random_windows], everything, objects))
+        some = items[:: max(2, math.ceil(len(items) / _HARD_WINDOW_VIEWS))]
+        windows = [random_windows, Rows.joined(self.executor.map(harder, some))]
+        # Joining the rows holds them twice for a moment.
+        most = self.memory // 5 // (len(views) * (2 * BOX_FEATURES + 4 * classes))
+        weights = fit_windows(windows, everything, objects), fit_sides(sides, everything, objects)
+        scored, fit = self._gathered(
+            self.executor.map(partial(sampler.scored, *weights, max(most, 8)), items)
+        )
+        return _Examples(sides, windows, scored, fit)
+
+    def _gathered(self, results: Iterator[tuple[Rows, Rows]]) -> list[Rows]:
+        pairs = []
+        for pair in results:
+            pairs.append(pair)
+            self.progress.advance("Drawing example boxes")
+        return [Rows.joined(column) for column in zip(*pairs, strict=True)]
+
+    @cached_property
+    def _rivals(self) -> Array:
+        """Two classes are not rivals if a fair share of either's objects have the other on the same box."""
+        classes = len(self.dataset.classes)
+        shared, counts = np.zeros((classes, classes)), np.zeros(classes)
+        for view in self._views:
+            first, second = np.nonzero(iou(view.xyxy, view.xyxy) > SAME_OBJECT)
+            np.add.at(shared, (view.labels[first], view.labels[second]), 1)
+            np.add.at(counts, view.labels, 1)
+        return (shared <= 0.15 * np.minimum(counts, counts[:, None])).astype(np.float32) * (
+            1 - np.eye(classes, dtype=np.float32)
+        )

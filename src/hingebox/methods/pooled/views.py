@@ -1,0 +1,131 @@
+"""Views of the training images. Each passes through the network once, and is then kept in memory or on disk."""
+
+import tempfile
+from dataclasses import dataclass, replace
+from typing import IO
+
+import numpy as np
+
+from hingebox.boxes import Array, area, clip
+from hingebox.data.crops import as_trained
+from hingebox.data.dataset import Dataset
+from hingebox.errors import HingeboxError
+from hingebox.features.network.backbone import Backbone
+from hingebox.features.network.cells import NetworkCells, cell_layer, layer_cells, sample_cells, tiles
+from hingebox.features.network.memory import digest
+from hingebox.methods.pooled.algebra import NUMPY
+from hingebox.methods.pooled.plan import Look
+from hingebox.methods.pooled.scale import Scale, windows
+from hingebox.methods.pooled.sheet import Sheet, detail
+
+_MOSTLY_SHOWN = 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    image: int
+    cells: Array
+    detail: Array
+    xyxy: Array
+    labels: Array
+    ignored: Array
+    """The boxes that are difficult, or that the view cuts."""
+    key: bytes
+    """The `digest` of its picture."""
+
+    def sheet(self, maps: Array) -> Sheet:
+        return Sheet(NUMPY, self.cells.astype(np.float32), self.detail.astype(np.float32), maps)
+
+
+@dataclass(frozen=True)
+class Request:
+    image: int
+    data: Dataset
+    """That image alone."""
+    look: Look
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    backbone: Backbone
+    scale: Scale
+    largest: float
+
+    def pictures(self, request: Request) -> list[tuple[Array, View]]:
+        """A picture for each window of the image, with a view that lacks only its cells."""
+        (pixels, border), boxes, look = as_trained(request.data, 0), request.data.boxes[0], request.look
+        height, width = pixels.shape[:2]
+        labels = np.array([request.data.classes.index(name) for name in boxes.label], int)
+        stride, found = cell_layer(self.backbone).stride, []
+        for window in windows(width, height, self.scale.cell(width, height) / look.zoom, self.largest):
+            picture = window.picture(pixels, stride)
+            rows, columns = len(window.down.whole), len(window.across.whole)
+            whole = (boxes.xyxy + border) / window.cell_sides(width, height) - window.corner
+            xyxy = clip(whole, columns, rows).astype(np.float32)
+            shown = area(xyxy) / area(whole)
+            if look.mirrored:
+                picture = np.ascontiguousarray(picture[:, :, ::-1])
+                xyxy = xyxy[:, [2, 1, 0, 3]] * np.float32([-1, 1, -1, 1]) + np.float32([columns, 0] * 2)
+            if look.gamma != 1:
+                picture = (picture.clip(0) / 255) ** look.gamma * np.float32(look.gains)[:, None, None]
+                picture = picture.clip(0, 1) * 255
+            fine, kept = detail(NUMPY, picture, rows, columns).astype(np.float16, order="C"), shown > 0.05
+            ignored = boxes.difficult | (shown < _MOSTLY_SHOWN)
+            view = View(request.image, fine, fine, xyxy[kept], labels[kept], ignored[kept], digest(picture))
+            found.append((picture, view))
+        return found
+
+    def views(self, features: NetworkCells, request: Request) -> list[View]:
+        return [
+            replace(view, cells=features.grid(picture, fast=True).astype(np.float16))
+            for picture, view in self.pictures(request)
+        ]
+
+    def sample(
+        self, count: int, seed: int, item: tuple[int, Request]
+    ) -> tuple[Array, list[Array] | None, View]:
+        """Cells to learn the projection from and, if the view is one tile, its layers, to project them later."""
+        pictures = self.pictures(item[1])
+        picture, view = max(pictures, key=lambda each: len(each[1].xyxy))
+        pieces = [piece for band in tiles(self.backbone, picture) for piece in band]
+        down, across, piece = pieces[len(pieces) // 2]
+        layers, boxes = layer_cells(self.backbone, piece, fast=True), view.xyxy
+        boxes = boxes - [across.whole.start, down.whole.start] * 2
+        cells = sample_cells(
+            self.backbone, layers, (len(down.whole), len(across.whole)), boxes, count, [seed, item[0]]
+        )
+        return cells, layers if len(pictures) == len(pieces) == 1 else None, view
+
+
+class Shelf:
+    """Keeps views in memory up to ``capacity`` bytes, and the rest in a temporary file."""
+
+    _CHUNK = 1 << 26
+
+    def __init__(self, capacity: int) -> None:
+        self.views: list[View] = []
+        self._room, self._free = capacity, np.empty(0, np.float16)
+        self._file: IO[bytes] | None = None
+
+    def add(self, view: View) -> None:
+        self._room -= view.cells.nbytes + view.detail.nbytes
+        if self._room < 0:
+            view = replace(view, cells=self._on_disk(view.cells), detail=self._on_disk(view.detail))
+        self.views.append(view)
+
+    def _on_disk(self, array: Array) -> Array:
+        if array.size > len(self._free):
+            try:
+                self._file = file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+                start, size = file.seek(0, 2), max(self._CHUNK, array.nbytes)
+                file.write(bytes(size))  # a full disk fails here, and not as a fault in the mapping
+                file.flush()
+            except OSError as error:
+                raise HingeboxError(
+                    f"the features outgrow the memory, and {tempfile.gettempdir()} cannot take the rest "
+                    f"({error.strerror}); free some space, or allow more memory"
+                ) from error
+            self._free = np.asarray(np.memmap(file, np.float16, "r+", start, size // 2))
+        kept, self._free = self._free[: array.size].reshape(array.shape), self._free[array.size :]
+        kept[...] = array
+        return kept
