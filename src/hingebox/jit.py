@@ -3,11 +3,13 @@
 import logging
 import sys
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
 from typing import Any
 
 from numba import njit
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 # Full fastmath would assume away the infinities that mark forbidden positions.
 _FLAGS = {"contract", "reassoc", "nsz", "arcp"}
@@ -39,12 +41,22 @@ class _FirstCompilation(event.Listener):
 event.register("numba:compile", _FirstCompilation())
 
 
+class _QuickCache(FunctionCache):
+    """Loads machine code without first importing Numba's whole compiler, which is a third of a short run."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            rtsys.initialize(target_context)
+            return self._load_overload(sig, target_context)
+        except Exception:  # this leans on Numba's inside; its own way gives the answer or the true error
+            return super().load_overload(sig, target_context)
+
+
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
-    compiler = partial(njit, nogil=True, fastmath=_FLAGS, error_model="numpy", **options)
-    try:
-        return compiler(cache=True)(function)
-    except RuntimeError:  # a read-only install has nowhere to keep a cache
-        return compiler()(function)
+    compiled = njit(nogil=True, fastmath=_FLAGS, error_model="numpy", **options)(function)
+    with suppress(RuntimeError):  # a read-only install has nowhere to keep a cache
+        compiled._cache = _QuickCache(function)
+    return compiled
 
 
 def kernel(function: Callable[..., Any]) -> Any:
