@@ -1,4 +1,6 @@
-"""The process's entry point. It imports nothing until it can answer Ctrl-C."""
+"""The process's entry point. It imports no file until it can answer Ctrl-C."""
+
+import gc
 
 
 def run() -> None:
@@ -8,6 +10,8 @@ def run() -> None:
         main(prog_name="hingebox")
     except KeyboardInterrupt:
         raise SystemExit(130) from None
+    finally:
+        gc.freeze()  # or Python spends a fifth of a second collecting Numba's objects on its way out
 
 
 if __name__ == "__main__":

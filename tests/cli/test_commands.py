@@ -136,12 +136,15 @@ def test_wrong_usage(run, line):
     assert run(line).exit_code == 2
 
 
-def test_eval_takes_the_test_split_and_says_so(run, tmp_path):
+def test_eval_takes_the_test_split_and_says_so(run, tmp_path, detector):
     make(tmp_path, {"in/train.csv": table("b.PNG"), "in/test.csv": table("a.jpg", "tall.png")})
     result = run("eval model in")
     assert "Using the test split" in result.stderr
     assert result.stdout.splitlines()[1].split()[:3] == ["cat", "2", "0.500"]
-    assert json.loads(run("eval model in --split train --json").stdout)["ap50"] == 1
+    assert (
+        json.loads(run("eval model in --split train --json --fast --levels-per-octave 3").stdout)["ap50"] == 1
+    )
+    assert (detector.options["fast"], detector.options["levels_per_octave"]) == (True, 3)
 
 
 def test_eval_writes_a_report_and_compares(run, tmp_path):

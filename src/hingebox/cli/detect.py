@@ -17,6 +17,7 @@ from hingebox.cli.options import (
     confidence_option,
     device_option,
     fast_option,
+    levels_option,
     overwrite_option,
     page_option,
     scheduler_option,
@@ -61,6 +62,7 @@ def _region(context: click.Context, parameter: click.Parameter, text: str | None
 @confidence_option
 @click.option("--count", is_flag=True, help="Write how many of each class each image has, instead of boxes.")
 @fast_option
+@levels_option
 @click.option("--min-size", type=_PIXELS, metavar="PIXELS", help="The smallest object: the root of its area.")
 @click.option("--max-size", type=_PIXELS, metavar="PIXELS", help="The largest object.")
 @click.option(
@@ -82,7 +84,6 @@ def detect(
     to: str | None,
     draw: str | None,
     count: bool,
-    fast: bool,
     overwrite: bool,
     threads: int | None,
     scheduler: str | None,
@@ -99,7 +100,6 @@ def detect(
     if count and format != "csv":
         raise click.UsageError("--count writes CSV")
     _check_search(search)
-    search |= {"fast": True} if fast else {}
 
     from hingebox import load
     from hingebox.cli.detections import Destination

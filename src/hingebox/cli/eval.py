@@ -14,6 +14,7 @@ from hingebox.cli.options import (
     device_option,
     fast_option,
     json_option,
+    levels_option,
     overwrite_option,
     read_data,
     scheduler_option,
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     "--max-detections", type=click.IntRange(min=1), metavar="N", help="COCO's maxDets. Default: no cap."
 )
 @fast_option
+@levels_option
 @json_option
 @overwrite_option
 @threads_option

@@ -30,6 +30,12 @@ weights_option = click.option(
     metavar="PATH",
     help="The model's pretrained network, instead of the cached or published one.",
 )
+levels_option = click.option(
+    "--levels-per-octave",
+    type=click.IntRange(1, 32),
+    metavar="N",
+    help="Scales searched for each doubling of size; fewer is quicker. Default: the model's.",
+)
 scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS", help="Spread the images over this Dask cluster."
 )

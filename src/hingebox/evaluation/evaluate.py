@@ -98,6 +98,7 @@ def evaluate(
     min_confidence: float | None = None,
     max_detections: int | None = None,
     fast: bool = False,
+    levels_per_octave: int | None = None,
     progress: Progress | None = None,
     executor: Any = None,
 ) -> Evaluation:
@@ -105,7 +106,8 @@ def evaluate(
 
     ``threshold`` or ``min_confidence`` replaces the detector's own thresholds for precision, recall and counts.
     ``max_detections`` is COCO's ``maxDets`` and bears on ``coco_ap`` alone; by default nothing is capped.
-    ``fast`` is passed to the detector. ``executor`` is a Dask client or scheduler's address to use instead of threads.
+    ``fast`` and ``levels_per_octave`` are passed to the detector. ``executor`` is a Dask client or a scheduler's
+    address, to use instead of threads.
     """
     if not isinstance(dataset, Dataset) or not len(dataset):
         raise HingeboxError("evaluate needs a Dataset with images in it, such as read_dataset returns")
@@ -114,11 +116,13 @@ def evaluate(
     if isinstance(detector, Detects):
         thresholds = {name: float(detector.thresholds[name]) for name in detector.classes}
         _compare_classes(list(thresholds), dataset)
+        asked = {"fast": fast or None, "levels_per_octave": levels_per_octave}
+        options = {name: value for name, value in asked.items() if value is not None}
         with working_on(executor, threads) as workers:
-            results = _detect_all(detector, dataset, fast, workers, progress or Progress())
+            results = _detect_all(detector, dataset, options, workers, progress or Progress())
         unreadable = [result for result in results if isinstance(result, str)]
         if len(unreadable) == len(dataset):
-            raise HingeboxError(f"none of the {len(dataset)} images could be read: {unreadable[0]}")
+            raise HingeboxError(f"none of the {len(dataset)} images could be searched: {unreadable[0]}")
         for message in unreadable:
             warnings.warn(f"{message} (left out of the figures)", HingeboxWarning, stacklevel=2)
         dataset = dataset[[isinstance(result, Boxes) for result in results]]
@@ -203,11 +207,11 @@ def _detect(detector: Detects, options: Mapping[str, Any], image: Any) -> Boxes 
 
 
 def _detect_all(
-    detector: Detects, dataset: Dataset, fast: bool, executor: Executor, progress: Progress
+    detector: Detects, dataset: Dataset, options: Mapping[str, Any], executor: Executor, progress: Progress
 ) -> list[Boxes | str]:
     progress.expect(len(dataset))
     results = []
-    work = partial(_detect, detector, {"fast": True} if fast else {})
+    work = partial(_detect, detector, options)
     for result in executor.map(work, reachable(executor, dataset.images)):
         results.append(result)
         progress.advance("detecting")

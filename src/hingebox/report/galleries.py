@@ -28,7 +28,7 @@ _FALSE_ALARMS = {
     ),
     causes.BADLY_PLACED: "They overlap an object of their class, but at an IoU under 0.5.",
     causes.DUPLICATE: "A better detection already has the object. Training with a lower --overlap removes more.",
-    causes.WRONG_CLASS: "They lie on an object of another class.",
+    causes.WRONG_CLASS: "They lie on an object of another class. With a high score, check that label.",
     causes.BACKGROUND: "No object is near. Images of such places, given to train with --negatives, help.",
 }
 _MISSES = {
