@@ -10,14 +10,16 @@ from dataclasses import dataclass
 
 from hingebox.boxes import Array
 from hingebox.features.hog import SMALLEST_PICTURE, Hog
+from hingebox.features.network.templates import NetworkFeatures
 from hingebox.features.resize import SMALLEST_SIDE, resize, scaled_side
 
 CELL = 8
+Features = Hog | NetworkFeatures
 
 
 @dataclass(frozen=True)
 class PyramidSpec:
-    features: Hog
+    features: Features
     levels_per_octave: int
     finest_cell: int = 4
     """Below level 0, cells shrink to this many pixels before the picture is enlarged instead."""
@@ -26,6 +28,12 @@ class PyramidSpec:
 
     def cell_size(self, level: Array | float) -> Array | float:
         return CELL * 2.0 ** (level / self.levels_per_octave)
+
+    def network_shape(self, level: int, height: int, width: int, stride: int) -> tuple[int, int] | None:
+        """The picture on which a network's cells cover what HOG's do at that level; None if it is too small."""
+        scale = stride / float(self.cell_size(level))
+        shape = scaled_side(height, scale), scaled_side(width, scale)
+        return shape if min(shape) >= max(2 * stride, SMALLEST_SIDE) else None
 
     def level_of(self, cell_size: float) -> float:
         return self.levels_per_octave * math.log2(cell_size / CELL)
@@ -57,6 +65,12 @@ class Pyramid:
 
     def grids(self, chain: range) -> Iterator[tuple[int, Array]]:
         """Each level of the chain with its cells, unpadded."""
+        if isinstance(features := self.spec.features, NetworkFeatures):
+            for level in chain:
+                if shape := self.spec.network_shape(level, self.height, self.width, features.stride):
+                    picture = self._network_picture(shape, chain, level, features.stride)
+                    yield level, features.grids(picture, [features.stride])[0]
+            return
         first_octave, phase = divmod(chain.start, self.spec.levels_per_octave)
         first_octave -= self._halvings
         octaves = range(first_octave, first_octave + len(chain))
@@ -70,6 +84,9 @@ class Pyramid:
             if cells:
                 for grid in self.spec.features.grids(picture, cells):
                     yield next(levels), grid
+
+    def _network_picture(self, shape: tuple[int, int], chain: range, level: int, stride: int) -> Array:
+        return resize(self._source, *shape)
 
     @property
     def _shrinks(self) -> int:

@@ -80,6 +80,10 @@ class PyramidWindow(Pyramid):
         """The window of the whole level that a chain ending there gives."""
         return np.maximum(self.owned(level) + self._reach * [[-1], [1]], 0)
 
+    def _network_picture(self, shape: Shape, chain: range, level: int, stride: int) -> Array:
+        pixels = self.covered(chain[-1]) * stride * 2.0 ** ((chain[-1] - level) // chain.step)
+        return self._canvas.resized([shape], np.minimum(pixels, shape).astype(int))
+
     def _pictures(self, phase: int, octaves: range) -> Iterator[tuple[int, Array]]:
         cells = self.covered((octaves[-1] + self._halvings) * self.spec.levels_per_octave + phase)
         start = [self._shape(0.5**self._halvings)] if self._halvings else []

@@ -1,6 +1,5 @@
 """Fitting a network's projection to a set, for the methods that run it on pictures of their own."""
 
-import os
 from functools import partial
 
 import numpy as np
@@ -25,16 +24,16 @@ _CELLS_ACROSS, _CELLS_AROUND = 7, 16
 
 
 def learn_network_features(
-    source: str | os.PathLike[str], data: Dataset, seed: int, executor: Executor
+    backbone: Backbone, data: Dataset, seed: int, executor: Executor
 ) -> NetworkFeatures:
-    """What the star methods use in place of `Hog`. ``source`` is as for `Backbone.open`."""
-    return NetworkFeatures(learn_cells(source, data, CHANNELS, seed, executor))
+    """What the star methods use in place of `Hog`."""
+    return NetworkFeatures(learn_cells(backbone, data, CHANNELS, seed, executor))
 
 
 def learn_cells(
-    source: str | os.PathLike[str], data: Dataset, channels: int, seed: int, executor: Executor
+    backbone: Backbone, data: Dataset, channels: int, seed: int, executor: Executor
 ) -> NetworkCells:
-    backbone, random = Backbone.open(source), np.random.default_rng(seed)
+    random = np.random.default_rng(seed)
     images = random.permutation(np.flatnonzero(list(map(len, data.boxes))))[:_IMAGES].tolist()
     sample = partial(_sample, backbone, len(images), seed)
     return learn_projection(backbone, executor.map(sample, ((i, data[i]) for i in images)), channels)

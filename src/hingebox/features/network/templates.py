@@ -1,7 +1,6 @@
 """Network cells behind the interface of `Hog`, for pyramids and templates."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -45,14 +44,12 @@ class NetworkFeatures:
     def outside(self) -> Array:
         return (np.arange(self.channels) == TRUNCATION).astype(np.float32)
 
-    @contextmanager
-    def remembering(self, capacity: int) -> Iterator[None]:
-        """Within it, a picture passes through the network once, while the grids fit in this many bytes."""
-        self._memory = Memory(capacity)
-        try:
-            yield
-        finally:
-            self._memory = None
+    def remember(self, capacity: int | None) -> None:
+        """From now on a picture passes through the network once, while the grids fit in this many bytes.
+
+        ``None`` ends that, as training must before it hands over a model.
+        """
+        self._memory = None if capacity is None else Memory(capacity)
 
     def grids(self, picture: Array, cell_sizes: Sequence[int]) -> list[Array]:
         """As `Hog.grids`: cell ``j`` covers the picture's pixels from ``j · cell``. A cell may be of any size."""

@@ -80,7 +80,9 @@ class PooledLearner:
             return []
         models = dict(zip(self.Cs, self._models(images, self.Cs), strict=True))
         return [
-            Trial(dict.fromkeys(self.dataset.classes, {"C": C}), replace(models[C].fast(), seen=self._seen))
+            Trial(
+                dict.fromkeys(self.dataset.classes, {"C": C}), replace(models[C], int8=True, seen=self._seen)
+            )
             for C in sorted(self.Cs, key=self.usual_c.__ne__)
         ]
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from hingebox.blas import one_blas_thread
 from hingebox.boxes import Array, Boxes
+from hingebox.errors import HingeboxError
 from hingebox.features.network.cells import NetworkCells
 from hingebox.features.network.memory import Memory
 from hingebox.methods.model import SizeRange
@@ -33,8 +34,10 @@ class PooledModel:
     seen: Memory | None = None
     """While validating: the cells of pictures that have passed through the network already."""
 
-    def fast(self) -> Self:
-        return replace(self, int8=True)
+    def quicker(self, fast: bool, levels_per_octave: int | None) -> Self:
+        if levels_per_octave is not None:
+            raise HingeboxError("a pooled model has no pyramid of scales to set; leave levels per octave out")
+        return replace(self, int8=True) if fast else self
 
     def sweep(
         self, pixels: Array, floors: Array, sizes: Sequence[SizeRange], executor: Executor

@@ -120,6 +120,8 @@ class StarModel:
 
     def halvings(self, levels: Array) -> int:
         """How often an image can be halved before the finest root level loses detail."""
+        if not isinstance(self.spec.features, Hog):
+            return 0  # a network's levels each come straight from the image
         return max(int(levels[:, 0].min()) // self.spec.levels_per_octave, 0)
 
     def search(self, pixels: Array, floors: Array, sizes: Sequence[SizeRange], executor: Executor) -> Boxes:

@@ -10,6 +10,7 @@ import numpy as np
 from hingebox.boxes import Array
 from hingebox.errors import HingeboxError
 from hingebox.features.hog import Hog
+from hingebox.features.network.templates import NetworkFeatures
 from hingebox.features.pyramid import PyramidSpec
 from hingebox.methods.star.component import Component
 from hingebox.search.filter_bank import SUPPORT
@@ -28,7 +29,12 @@ _OPTIONAL_ARRAYS = ("box_prediction", "pruning")
 def encode(model: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Array]]:
     values = dict(model)
     arrays: dict[str, Array] = {}
-    values["spec"] = asdict(model["spec"])
+    features = model["spec"].features
+    if isinstance(features, Hog):
+        values["spec"] = asdict(model["spec"])
+    else:
+        network, arrays = features.state()
+        values["spec"] = vars(model["spec"]) | {"features": {"network": network}}
     values["size_ranges"] = [[low, None if math.isinf(high) else high] for low, high in model["size_ranges"]]
     values["components"] = []
     for index, component in enumerate(model["components"]):
@@ -43,7 +49,9 @@ def encode(model: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Array]]:
 
 
 def decode(values: Mapping[str, Any], arrays: Mapping[str, Array]) -> dict[str, Any]:
-    spec = PyramidSpec(**values["spec"] | {"features": Hog(**values["spec"]["features"])})
+    stored = values["spec"]["features"]
+    features = NetworkFeatures.from_state(stored["network"], arrays) if "network" in stored else Hog(**stored)
+    spec = PyramidSpec(**values["spec"] | {"features": features})
     _require(len(values["components"]) <= MOST_COMPONENTS, f"at most {MOST_COMPONENTS} components")
     components = tuple(_component(fields, index, arrays) for index, fields in enumerate(values["components"]))
     model = {

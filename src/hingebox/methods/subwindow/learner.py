@@ -7,6 +7,9 @@ from functools import cached_property, partial
 from hingebox.boxes import Array
 from hingebox.data.dataset import Dataset
 from hingebox.errors import HingeboxError
+from hingebox.features.descriptors import STEP
+from hingebox.features.network.backbone import Backbone
+from hingebox.features.words import Describer
 from hingebox.methods.model import Setting, Trial
 from hingebox.methods.pace import Pace
 from hingebox.methods.subwindow.examples import Scene, scenes
@@ -46,6 +49,7 @@ class SubwindowLearner:
         memory: int,
         pace: Pace,
         cache: WordCache | None = None,
+        network: Backbone | None = None,
     ) -> None:
         self.dataset, self.options, self.seed = dataset, options, seed
         self.executor, self.progress, self.memory, self.pace = executor, progress, memory, pace
@@ -55,7 +59,7 @@ class SubwindowLearner:
         true_boxes = {name: self._true_boxes(name) for name in dataset.classes}
         if cache is None:
             progress.expect(1)
-            cache = WordCache(dataset, learn_features(dataset, options, seed, executor), memory // 2)
+            cache = WordCache(dataset, learn_features(dataset, options, seed, executor, network), memory // 2)
             progress.advance("Learning visual words")
         self.cache, self.zoom = cache, cache.features.describer.zoom
         self.spaces = {
@@ -97,9 +101,14 @@ class SubwindowLearner:
 
     def _announce(self) -> None:
         options, describer = self.options, self.cache.features.describer
-        descriptors = f"{describer.style.upper()}-style descriptors{' with colour' * describer.colour}"
+        if isinstance(describer, Describer):
+            descriptors = f"{describer.style.upper()}-style descriptors{' with colour' * describer.colour}"
+            zoom = self.zoom
+        else:
+            descriptors = f"{describer.cells.backbone.architecture} cells"
+            zoom = self.zoom * describer.cells.stride / STEP
         self.progress.note(
-            f"{self.cache.features.codebook.words} words of {descriptors}, zoom {self.zoom:g}, "
+            f"{self.cache.features.codebook.words} words of {descriptors}, zoom {zoom:g}, "
             f"{options.kernel} kernel, {'structured' if options.structured else 'binary'} training"
         )
         for name, space in self.spaces.items():

@@ -10,8 +10,9 @@ import numpy as np
 from hingebox.boxes import Array
 from hingebox.errors import HingeboxError
 from hingebox.features.codebook import Codebook, inner_nodes
-from hingebox.features.descriptors import CHANNELS, descriptor_length
-from hingebox.features.words import Describer, WordFeatures
+from hingebox.features.descriptors import CHANNELS
+from hingebox.features.network.cells import NetworkCells
+from hingebox.features.words import Describer, NetworkDescriber, WordFeatures
 from hingebox.methods.subwindow.locator import Locator, OutputSpace
 from hingebox.methods.subwindow.options import MOST_BRANCHES, MOST_LEVELS, ZOOMS
 from hingebox.methods.subwindow.scorers import KernelScorer, LinearScorer, Scorer, pyramid_levels, word_paths
@@ -37,12 +38,15 @@ def pack(features: WordFeatures, locators: Mapping[str, Locator]) -> tuple[dict[
                     f"{index}.{role}.{key}": getattr(scorer, key) for key in ("starts", "counts", "weights")
                 }
         classes.append(entry)
-    return {**asdict(features.describer), "classes": classes}, arrays
+    if isinstance(describer := features.describer, Describer):
+        return {**asdict(describer), "classes": classes}, arrays
+    network, own = describer.cells.state()
+    return {"network": network, "zoom": describer.zoom, "classes": classes}, arrays | own
 
 
 def unpack(values: Mapping[str, Any], arrays: Mapping[str, Array]) -> tuple[WordFeatures, dict[str, Locator]]:
     try:
-        features = _features(values, arrays["codebook"])
+        features = _features(values, arrays)
         locators = {
             entry["name"]: _locator(entry, _within(arrays, str(index)), features.codebook)
             for index, entry in enumerate(values["classes"])
@@ -65,12 +69,19 @@ def _within(arrays: Mapping[str, Array], group: str) -> dict[str, Array]:
     return {name.partition(".")[2]: array for name, array in arrays.items() if name.startswith(f"{group}.")}
 
 
-def _features(values: Mapping[str, Any], centres: Array) -> WordFeatures:
-    describer = Describer(values["style"], bool(values["colour"]), float(values["zoom"]))
-    _require(describer.style in CHANNELS, f"the descriptor {describer.style!r} is unknown")
+def _features(values: Mapping[str, Any], arrays: Mapping[str, Array]) -> WordFeatures:
+    describer: Describer | NetworkDescriber
+    if "network" in values:
+        describer = NetworkDescriber(
+            NetworkCells.from_state(values["network"], arrays), float(values["zoom"])
+        )
+    else:
+        describer = Describer(values["style"], bool(values["colour"]), float(values["zoom"]))
+        _require(describer.style in CHANNELS, f"the descriptor {describer.style!r} is unknown")
+    centres = arrays["codebook"]
     _require(ZOOMS[0] <= describer.zoom <= ZOOMS[1], "its zoom is out of range")
     branches = centres.shape[1] if centres.ndim == 3 else 0
-    shape = (inner_nodes(branches), branches, descriptor_length(describer.style, describer.colour))
+    shape = (inner_nodes(branches), branches, describer.length)
     _require(2 <= branches <= MOST_BRANCHES and centres.shape == shape, "its codebook has the wrong shape")
     _require((np.abs(centres) < 100).all(), "its codebook is out of range")
     return WordFeatures(describer, Codebook(centres.astype(np.float32)))

@@ -9,13 +9,17 @@ from hingebox.boxes import Array, area
 from hingebox.data.dataset import Dataset
 from hingebox.errors import HingeboxError
 from hingebox.features.codebook import learn_codebook
-from hingebox.features.words import Describer, WordFeatures
+from hingebox.features.descriptors import STEP
+from hingebox.features.network.backbone import Backbone
+from hingebox.features.words import Describer, NetworkDescriber, WordFeatures
+from hingebox.methods.network import learn_cells
 from hingebox.methods.subwindow.options import ZOOMS, SubwindowOptions
 from hingebox.parallel import Executor
 
 _OBJECT_PIXELS = 128
 _MOST_ZOOM = 3
 _CODEBOOK_IMAGES = 200
+_NETWORK_CHANNELS = 64
 _DESCRIPTORS_A_WORD = 150
 _MOST_DESCRIPTORS = 400_000
 
@@ -39,10 +43,18 @@ class WordCache:
 
 
 def learn_features(
-    dataset: Dataset, options: SubwindowOptions, seed: int, executor: Executor
+    dataset: Dataset,
+    options: SubwindowOptions,
+    seed: int,
+    executor: Executor,
+    network: Backbone | None = None,
 ) -> WordFeatures:
     """Choose how to describe the images, and learn a codebook from a sample of them."""
-    describer = Describer(options.descriptor, options.colour, options.zoom or _zoom(dataset))
+    zoom = options.zoom or _zoom(dataset)
+    describer: Describer | NetworkDescriber = Describer(options.descriptor, options.colour, zoom)
+    if network:
+        cells = learn_cells(network, dataset, _NETWORK_CHANNELS, seed, executor)
+        describer = NetworkDescriber(cells, max(zoom * STEP / cells.stride, ZOOMS[0]))
     order = np.random.default_rng(seed).permutation(len(dataset)).tolist()
     images: Sequence[int] = sorted(order, key=lambda image: not len(dataset.boxes[image]))[:_CODEBOOK_IMAGES]
     share = min(_DESCRIPTORS_A_WORD * options.words, _MOST_DESCRIPTORS) // len(images) + 1
