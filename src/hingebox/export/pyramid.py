@@ -3,8 +3,10 @@
 import math
 
 from hingebox.export.hog import HogCells
+from hingebox.export.network import template_grid
 from hingebox.export.pictures import resize
 from hingebox.features.hog import SMALLEST_PICTURE
+from hingebox.features.network.templates import NetworkFeatures
 from hingebox.features.pyramid import CELL, PyramidSpec
 from hingebox.features.resize import SMALLEST_SIDE, scaled_side
 from hingebox.onnx_graph import Tensor
@@ -25,6 +27,12 @@ class GraphPyramid:
 
     def grid(self, level: int) -> Tensor | None:
         """See `HogCells.grid`; None where the picture is too small."""
+        if isinstance(features := self._spec.features, NetworkFeatures):
+            shape = self._spec.network_shape(level, *self._sides, features.stride)
+            if shape and level not in self._grids:
+                cells = template_grid(features, resize(self._source, *shape))
+                self._grids[level] = (cells - features.outside[:, None, None])[None]
+            return self._grids.get(level)
         octave, phase = divmod(level, self._spec.levels_per_octave)
         octave -= self._halvings
         shrinks = min(max(octave, round(math.log2(self._spec.finest_cell / CELL))), 0)
@@ -32,7 +40,7 @@ class GraphPyramid:
         if picture is None:
             return None
         if picture not in self._cells:
-            self._cells[picture] = HogCells(picture, self._spec.features)
+            self._cells[picture] = HogCells(picture, features)
         if level not in self._grids:
             self._grids[level] = self._cells[picture].grid(CELL >> -shrinks)
         return self._grids[level] if all(self._grids[level].shape) else None
