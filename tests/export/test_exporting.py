@@ -74,7 +74,9 @@ def test_rotations(compare, rotations):
 
 
 @pytest.mark.parametrize(
-    "selection", [{}, {"all": True}, {"min_confidence": 0.4}, {"min_size": 45, "max_size": 70}], ids=str
+    "selection",
+    [{}, {"all": True}, {"min_confidence": 0.4}, {"min_size": 45, "max_size": 70, "levels_per_octave": 3}],
+    ids=str,
 )
 def test_context_and_confidence(compare, selection):
     random = np.random.default_rng(4)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from hingebox.cli import console
-from hingebox.cli.options import PATH, confidence_option, overwrite_option, weights_option
+from hingebox.cli.options import PATH, confidence_option, levels_option, overwrite_option, weights_option
 
 
 def _size(ctx: click.Context, parameter: click.Parameter, text: str) -> tuple[int, int]:
@@ -40,6 +40,7 @@ def _size(ctx: click.Context, parameter: click.Parameter, text: str) -> tuple[in
 @click.option("--min-size", type=float, metavar="PIXELS", help="Smallest object to find.")
 @click.option("--max-size", type=float, metavar="PIXELS", help="Largest object to find.")
 @weights_option
+@levels_option
 @overwrite_option
 def export(
     model: str, output: Path, size: tuple[int, int], weights: str | None, overwrite: bool, **selection: Any

@@ -32,6 +32,7 @@ def export_onnx(
     min_confidence: float | None = None,
     min_size: float | None = None,
     max_size: float | None = None,
+    levels_per_octave: int | None = None,
 ) -> None:
     """Write one ONNX file that gives ``detector.detect(image, ...)`` for images of this width and height.
 
@@ -61,7 +62,7 @@ def export_onnx(
     request = Request(
         input_picture(graph, width, height, detector.intensity), detector._search_floors(cuts), sizes
     )
-    found = import_module(module).search(detector.model, request)
+    found = import_module(module).search(detector._quicker(False, levels_per_octave), request)
     if min_size is not None or max_size is not None:
         across = area(found.xyxy).sqrt()
         found = found.where((across >= (min_size or 0)) & (across <= (max_size or math.inf)))
@@ -72,6 +73,6 @@ def export_onnx(
     if min_confidence is not None:
         found = found.where(found.extras["confidences"] >= min_confidence)
     outputs = {"boxes": found.xyxy, "labels": found.label, "scores": found.score, **found.extras}
-    model = graph.model(outputs, {"classes": json.dumps(detector.classes)})
+    written = graph.model(outputs, {"classes": json.dumps(detector.classes)})
     with replacing(path) as scratch:
-        scratch.write_bytes(model.SerializeToString())
+        scratch.write_bytes(written.SerializeToString())

@@ -96,8 +96,8 @@ class GraphScanner:
     def _furthest_move(self, parts: Sequence[Array]) -> int:
         if self._model.displacement is not None:
             return self._model.displacement
-        # No feature leaves 0..1, so a longer move would cost more than the response could gain.
-        gains = np.array([abs(part).sum() for part in parts])[:, None]
+        # No two cells lie 4 apart, so a longer move would cost more than the response could gain.
+        gains = np.array([4 * np.linalg.norm(part, axis=2).sum() for part in parts])[:, None]
         linear, quadratic = abs(self._costs[..., 0]), self._costs[..., 1]
         return int((linear / quadratic + np.sqrt(gains / quadratic)).max()) + 1
 
