@@ -56,8 +56,10 @@ def _destination(output: str | None) -> str:
 
 
 @click.command()
-@click.argument("paths", metavar="DATA...", nargs=-1)
-@click.option("-o", "--output", metavar="MODEL", help="Default: model.safetensors, numbered if that exists.")
+@click.argument("paths", type=PATH, metavar="DATA...", nargs=-1)
+@click.option(
+    "-o", "--output", type=PATH, metavar="MODEL", help="Default: model.safetensors, numbered if that exists."
+)
 @click.option("--method", type=click.Choice(list(METHODS)), help="Default: parts, or pooled with a network.")
 @click.option(
     "--features",
@@ -68,10 +70,14 @@ def _destination(output: str | None) -> str:
 )
 @device_option
 @click.option("--classes", metavar="A,B", help="Train only these classes.")
-@click.option("--val", metavar="DATA", help="Validate on this set instead of on held-out images.")
+@click.option("--val", type=PATH, metavar="DATA", help="Validate on this set instead of on held-out images.")
 @click.option("--no-val", is_flag=True, help="Skip validation, and use the fallback settings.")
-@click.option("--negatives", metavar="DIR", multiple=True, help="A folder of images with no objects.")
-@click.option("--crops", metavar="DIR", multiple=True, help="A folder of images that are each one object.")
+@click.option(
+    "--negatives", type=PATH, metavar="DIR", multiple=True, help="A folder of images with no objects."
+)
+@click.option(
+    "--crops", type=PATH, metavar="DIR", multiple=True, help="A folder of images that are each one object."
+)
 @data_options
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="One seed gives one model.")
 @click.option("--memory", metavar="SIZE", default="2GB", show_default=True, help="A cap on the caches.")

@@ -64,8 +64,8 @@ class Course:
         # A fixed random order, so that the images that a time limit leaves room for are a fair sample.
         data = self.data[np.random.default_rng(0).permutation(len(self.data))]
         found: list[Boxes] = self.pace.keep("context", list)
-        rest = data[len(found) :]
-        for (boxes,) in detect_as_trained([model], self.suppression, ABSENT_SCORE, rest, self.executor):
+        rest, quick = data[len(found) :], model.quicker(True, None) if hasattr(model, "quicker") else model
+        for (boxes,) in detect_as_trained([quick], self.suppression, ABSENT_SCORE, rest, self.executor):
             found.append(boxes)
             self.progress.advance("Learning context")
             self.pace.rest()

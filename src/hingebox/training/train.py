@@ -130,6 +130,7 @@ def train(
         )
         course = Course(data, suppression, workers, progress, pace)
         model, choices = course.fit(learner, validation_splits(data, val, seed, threads, progress), context)
+        model = Detector(model, {}, {}, suppression, data.intensity).learn_cascade(data.images).model
         rescoring, rescored = course.context(model, choices) if context else (None, choices)
 
     partial, outcomes = options.get("partial_labels"), {}

@@ -130,6 +130,7 @@ class Fit:
                 old.restraints,
                 new,
             )
+            new.set_cost(old.cost)
             new.regularise()
         self.given, self._box_examples = [weights for _, weights in grown], {}
 

@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from hingebox.boxes import Array
 from hingebox.features.hog import TRUNCATION, Hog
-from hingebox.features.pyramid import CELL
+from hingebox.features.pyramid import CELL, Features
 from hingebox.features.resize import resize
 from hingebox.features.rotation import Frame, warp
 from hingebox.methods.star.design import part_count
@@ -22,23 +22,26 @@ def nearest_aspect(template: Template, sides: Array) -> int:
     return int(np.argmin([abs(np.log(a.box[0] / a.box[1] * sides[0] / sides[1])) for a in template.aspects]))
 
 
-def warped_cells(pixels: Array, target: Array, aspect: Aspect, features: Hog) -> Array:
+def warped_cells(pixels: Array, target: Array, aspect: Aspect, features: Features) -> Array:
     """The root's cells with the object turned upright and stretched to fill its box."""
-    shape = np.add(aspect.shape, 2) * CELL
-    step = target["sides"] / aspect.box[::-1] / CELL
+    cell = CELL if isinstance(features, Hog) else features.stride
+    shape = np.add(aspect.shape, 2) * cell
+    step = target["sides"] / aspect.box[::-1] / cell
     # Sampling finely and then averaging keeps a large object from aliasing.
     finer = int(np.clip(np.ceil(step.max() / 1.5), 1, 4))
     linear = Frame(0, 0, float(target["first_angle"])).turn * step / finer
     centre = (target["box"][:2] + target["box"][2:]) / 2
     patch = warp(pixels, np.column_stack([linear, centre - linear @ shape[::-1] * finer / 2]), *shape * finer)
-    return features.grids(resize(patch, *shape), [CELL])[0][1:-1, 1:-1].copy()
+    return features.grids(resize(patch, *shape), [cell])[0][1:-1, 1:-1].copy()
 
 
-def face_one_way(cells: Array, features: Hog, random: np.random.Generator) -> Array:
+def face_one_way(cells: Array, features: Features, random: np.random.Generator) -> Array:
     """Which examples to mirror so that all are most alike.
 
     Mirroring negates an example's antisymmetric half, so this is two-means on those halves and their negatives.
     """
+    if not isinstance(features, Hog):
+        return np.zeros(len(cells), bool)
     halves = (cells - features.mirrored(cells)).reshape(len(cells), -1)
     best = -1.0
     best_signs: Array = np.ones(len(cells))

@@ -10,7 +10,9 @@ from hingebox.cluster import local_threads
 from hingebox.data.dataset import Dataset
 from hingebox.data.problems import some_of
 from hingebox.errors import HingeboxError, warn
+from hingebox.features.network.backbone import Backbone
 from hingebox.methods.model import Setting, Trial
+from hingebox.methods.network import learn_network_features
 from hingebox.methods.pace import Pace
 from hingebox.methods.star.fit import Fit, Tools
 from hingebox.methods.star.hinge import HingeObjective
@@ -29,7 +31,7 @@ from hingebox.progress import Progress
 
 _C_STEP = 4
 _OTHER_COLOUR_WEIGHTS = (20, 0)
-_SHARE_FOR_EXAMPLES, _SHARE_FOR_IMAGES = 0.6, 0.125
+_SHARE_FOR_EXAMPLES, _SHARE_FOR_IMAGES, _SHARE_FOR_CELLS = 0.6, 0.125, 0.25
 """Of the memory."""
 _SHARE_BEFORE_VALIDATION = 0.8
 """Of the time limit."""
@@ -52,10 +54,16 @@ class StarLearner:
         progress: Progress,
         memory: int,
         pace: Pace,
+        network: Backbone | None = None,
     ) -> None:
         self._data, self._options, self._seed = data, options, seed
         self._progress, self._pace, self._memory = progress, pace, memory
-        self._plan = pace.lend("plan", Plan(data, options, seed))
+        self._network = network and pace.lend(
+            "network", learn_network_features(network, data, seed, executor)
+        )
+        if self._network:
+            self._network.remember(int(memory * _SHARE_FOR_CELLS))
+        self._plan = pace.lend("plan", Plan(data, options, seed, self._network))
         reader = ViewReader(data, self._plan.blank.spec, int(memory * _SHARE_FOR_IMAGES))
         self._tools = pace.lend(
             "tools", Tools(self._objective, reader, executor, local_threads(executor), self._advance)
@@ -86,6 +94,12 @@ class StarLearner:
         return [] if self._kept.earlier else [Trial(settings[0], best)]
 
     def finish(self, settings: Mapping[str, Setting] | None) -> StarModel:
+        model = self._finished(settings)
+        if self._network:
+            self._network.remember(None)
+        return model
+
+    def _finished(self, settings: Mapping[str, Setting] | None) -> StarModel:
         if self._unfinished:
             return self._unfinished
         run = self._kept.run
@@ -121,10 +135,10 @@ class StarLearner:
         return None
 
     def _settings(self) -> list[dict[str, Setting]]:
-        colour = COLOUR_WEIGHT * (self._options.colour is not False)
+        colour = COLOUR_WEIGHT * self._plan.blank.spec.features.colour
         choices = [(1.0, colour)]
         choices += [(factor, colour) for factor in (1 / _C_STEP, _C_STEP) if self._options.C is None]
-        choices += [(1.0, weight) for weight in _OTHER_COLOUR_WEIGHTS if self._options.colour is None]
+        choices += [(1.0, weight) for weight in _OTHER_COLOUR_WEIGHTS if colour and not self._options.colour]
         return [
             {
                 name: {"C": factor * self._plan.first_c(label), "colour weight": weight}

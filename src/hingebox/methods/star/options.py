@@ -14,7 +14,9 @@ class RigidOptions:
         None, "Smallest object to find: the square root of its area, in pixels.", range=(4, 1e6)
     )
     max_size: float | None = option(None, "Largest object to find.", range=(4, 1e6))
-    levels_per_octave: int = option(5, "Scales searched for each doubling of size.", range=(1, 32))
+    levels_per_octave: int | None = option(
+        None, "Scales searched for each doubling of size: 5, or 3 with a network.", range=(1, 32)
+    )
     colour: bool | None = option(None, "Use colour and contrast beside HOG.")
     mirror: bool = option(True, "Share each template with its mirror image.")
     rotations: bool = option(False, "Find objects at any angle, and report it.")

@@ -9,6 +9,7 @@ from hingebox.boxes import Array
 from hingebox.data.dataset import Dataset
 from hingebox.evaluation.label_share import CROWDED
 from hingebox.features.hog import Hog
+from hingebox.features.network.templates import NetworkFeatures
 from hingebox.features.pyramid import PyramidSpec
 from hingebox.methods.star.design import PLENTY, design, part_count
 from hingebox.methods.star.model import StarModel
@@ -16,7 +17,14 @@ from hingebox.methods.star.options import PartsOptions, RigidOptions, Truncation
 from hingebox.methods.star.orientation import orient
 from hingebox.methods.star.schedule import rounds
 from hingebox.methods.star.template import Template
-from hingebox.methods.star.views import NO_SIZES, cut_views, labelled_objects, make_views, one_target_each
+from hingebox.methods.star.views import (
+    NO_SIZES,
+    cut_views,
+    labelled_objects,
+    make_views,
+    mirrored_objects,
+    one_target_each,
+)
 
 _ROTATIONS = 16
 _ENOUGH_OVERLAP = 0.7
@@ -32,7 +40,9 @@ _COST = 0.12
 
 
 class Plan:
-    def __init__(self, data: Dataset, options: RigidOptions, seed: int) -> None:
+    def __init__(
+        self, data: Dataset, options: RigidOptions, seed: int, network: NetworkFeatures | None = None
+    ) -> None:
         self.options = options
         self.parts = options if isinstance(options, PartsOptions) else None
         switches = options if isinstance(options, TruncationOptions) else None
@@ -42,13 +52,13 @@ class Plan:
         self._by_class = [targets[targets["label"] == label] for label in range(len(data.classes))]
         designs = [design(own, options) for own in self._by_class]
 
-        features = Hog(colour=options.colour is not False)
+        features = network or Hog(colour=options.colour is not False)
         self.templates = [
             Template(
                 label,
                 features,
                 each.aspects,
-                options.mirror,
+                options.mirror and not network,
                 _WIDE_OVERHANG if _share_cut(own, data.sizes) > _OFTEN_CUT else _OVERHANG,
                 least_stiffness=_LEAST_STIFFNESS[len(own) >= PLENTY],
             )
@@ -58,13 +68,20 @@ class Plan:
             classes=tuple(data.classes),
             size_ranges=tuple(each.sizes for each in designs),
             components=(),
-            spec=PyramidSpec(features, options.levels_per_octave),
+            spec=PyramidSpec(features, options.levels_per_octave or (3 if network else 5)),
             displacement=None if self.parts and self.parts.unbounded else 4,
             rotations=_ROTATIONS if options.rotations else 1,
             roundness=roundness,
         )
         across = np.sqrt([math.prod(each.aspects[0].box) for each in designs]) * (2 if self.parts else 1)
         self.views = make_views(data.sizes, self.objects, self.blank.size_ranges, across)
+        if network and options.mirror:
+            flipped = mirrored_objects(self.objects, data.sizes)
+            views = make_views(data.sizes, flipped, self.blank.size_ranges, across)
+            self.views += [
+                replace(view, number=view.number + len(self.views), mirrored=True) for view in views
+            ]
+            self.objects = np.concatenate([self.objects, flipped], dtype=flipped.dtype)
         self.enough_overlap = _ENOUGH_OVERLAP
         if switches:
             self._switch(switches, seed)

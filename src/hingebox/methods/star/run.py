@@ -37,6 +37,10 @@ class Run:
         """Classes that are (True) or may be (None) only partly labelled."""
         self._placing: list[Array] = []
         self.first_views = [view.number for view in views]
+        # A fold's objects weigh as much together as all will, so that its scores suit the final model's thresholds.
+        self._boost = len(plan.views) / len(views)
+        for objective in fit.objectives:
+            objective.set_cost(objective.cost * self._boost)
 
     def training(self) -> Iterator[Step]:
         count, turn = len(self.first_views), 0
@@ -109,18 +113,18 @@ class Run:
         self.fit.grow_parts(self._plan.parts.parts if self._plan.parts else None)
 
     def _try(self, settings: Mapping[str, Setting]) -> None:
-        self._apply(settings)
+        self._apply(settings, self._boost)
         self.trials.append(Trial(settings, self.fit.model()))
 
     def _settle(self, settings: Mapping[str, Setting]) -> None:
-        self._apply(settings)
+        self._apply(settings, 1.0)
         self.best, self.trials = self.fit.model(), []
 
-    def _apply(self, settings: Mapping[str, Setting]) -> None:
+    def _apply(self, settings: Mapping[str, Setting], boost: float) -> None:
         def change(objective: Objective) -> None:
             label = objective.template.label
             setting = settings[self._plan.blank.classes[label]]
-            objective.set_cost(setting["C"] / self._plan.shares_of_c(label))
+            objective.set_cost(boost * setting["C"] / self._plan.shares_of_c(label))
             objective.regularise(setting["colour weight"])
 
         self.fit.for_each_class(change)

@@ -9,6 +9,7 @@ import numpy as np
 
 from hingebox.boxes import Array
 from hingebox.features.hog import GREY_CHANNELS, TRUNCATION, Hog
+from hingebox.features.pyramid import Features
 from hingebox.jit import kernel
 from hingebox.methods.star.component import Component
 from hingebox.search.filter_bank import SUPPORT
@@ -57,7 +58,7 @@ class Vector(NamedTuple):
 @dataclass(frozen=True)
 class Template:
     label: int
-    features: Hog
+    features: Features
     aspects: tuple[Aspect, ...]
     mirror: bool = True
     overhang: float = 0.0
@@ -87,9 +88,8 @@ class Template:
         ``restraints`` multiplies the regularisation of each aspect's filters.
         """
         blocks, channels = [], self.features.channels
-        factors = np.where(
-            np.arange(channels) < GREY_CHANNELS, 1, 1 / colour_weight if colour_weight else np.inf
-        )
+        coloured = (np.arange(channels) >= GREY_CHANNELS) & self.features.colour
+        factors = np.where(coloured, 1 / colour_weight if colour_weight else np.inf, 1)
         for index, aspect in enumerate(self.aspects):
             count, own = len(aspect.anchors), factors * (1 if restraints is None else restraints[index])
             stiffness = (
@@ -150,7 +150,9 @@ class Template:
                 part_overhang=2 * overhang + 1,
                 shown=float(np.prod(window[2:] - window[:2]) / np.prod(aspect.box)),
             )
-            components.append(component.mirrored(self.features) if variant.flipped else component)
+            if variant.flipped and isinstance(self.features, Hog):
+                component = component.mirrored(self.features)
+            components.append(component)
         return components
 
     def vector(
@@ -185,7 +187,7 @@ class Template:
         return Vector(span.start, values)
 
     @cached_property
-    def _channels(self) -> tuple[Array, Array]:
+    def _channels(self) -> tuple[Array, Any]:
         return np.arange(self.features.channels), self.features.mirror
 
     @cached_property

@@ -56,7 +56,8 @@ class ViewReader:
         return latest.image
 
     def pixels(self, view: View) -> Array:
-        return region_of(self._image(view.image), view.region)
+        image = self._image(view.image)
+        return region_of(image[:, ::-1] if view.mirrored else image, view.region)
 
     def pyramid(self, view: View, frame: Frame, halvings: int) -> Pyramid:
         return Pyramid(frame.canvas(self.pixels(view)), self._spec, halvings)

@@ -50,6 +50,8 @@ class View:
     sizes: tuple[SizeRange, ...]
     """For each class, where to look for its false alarms."""
     is_tile: bool = False
+    mirrored: bool = False
+    """Of the flipped image, for features that cannot mirror a template."""
 
     def frame(self, angle: float = 0.0) -> Frame:
         x0, y0, x1, y1 = self.region
@@ -77,6 +79,15 @@ def labelled_objects(data: Dataset) -> Array:
     crops = [crop_border(each.xyxy, *size) > 0 for each, size in zip(data.boxes, data.sizes, strict=True)]
     objects["crop"] = np.array(crops)[objects["image"]]
     return objects
+
+
+def mirrored_objects(objects: Array, image_sizes: Array) -> Array:
+    """The same objects in the flipped images, under keys of their own."""
+    flipped = objects.copy()
+    flipped["key"] += len(objects)
+    flipped["box"][:, ::2] = image_sizes[objects["image"], :1] - objects["box"][:, 2::-2]
+    flipped["angle"], flipped["first_angle"] = -objects["angle"], -objects["first_angle"]
+    return flipped
 
 
 def make_views(
