@@ -39,7 +39,7 @@ class FixedDetector:
 
 @pytest.fixture
 def detector(monkeypatch):
-    monkeypatch.setattr("hingebox.detector.loading.load", lambda path, fixed=FixedDetector(): fixed)  # noqa: B008
+    monkeypatch.setattr("hingebox.detector.loading.load", lambda path, fixed=FixedDetector(), **_: fixed)  # noqa: B008
     return hb.load("model")
 
 

@@ -20,7 +20,9 @@ READABLE_FORMATS = (*WRITABLE_FORMATS, "pascal")
 PATH = click.Path(readable=False)
 """It makes shells complete file names. Our own messages say what is wrong with a file."""
 
-fast_option = click.option("--fast", is_flag=True, help="Skip hopeless positions, and lose a few detections.")
+fast_option = click.option(
+    "--fast", is_flag=True, help="Skip hopeless positions, or run DINOv2 in 8 bits; a little less exact."
+)
 device_option = click.option(
     "--device", type=click.Choice(["cpu", "cuda"]), help="Where a pretrained network runs. Default: cpu."
 )

@@ -13,6 +13,7 @@ from PIL import Image
 from hingebox.boxes import Array
 from hingebox.data.problems import some_of
 from hingebox.errors import HingeboxError, warn
+from hingebox.features.hog import Hog
 from hingebox.methods.model import Model
 from hingebox.methods.star.component import Component
 from hingebox.methods.star.model import StarModel
@@ -31,7 +32,7 @@ _COSTLIEST = 0.5
 
 def draw_filters(model: Model, classes: Sequence[str]) -> Image.Image:
     """For each template, without its mirror image: the root, the parts where they rest, and their costs."""
-    if not isinstance(model, StarModel):
+    if not isinstance(model, StarModel) or not isinstance(model.spec.features, Hog):
         raise HingeboxError(
             "only parts, rigid and truncation models on HOG have filters of edges to draw; "
             "`detect --draw` and `eval --report` show what this one does"
