@@ -1,7 +1,7 @@
 """Learning the cascade's thresholds from how its estimates follow the final score.
 
 The best windows of some images are followed to the end. Each stage's estimate is regressed on their final
-scores, and its threshold lies a standard deviation below where a window that ends at `_LEAST_SCORE` should then be.
+scores, and its threshold lies a margin below where a window that ends at `_LEAST_SCORE` should then be.
 No labels are needed.
 """
 
@@ -15,8 +15,10 @@ from hingebox.features.resize import SMALLEST_SIDE, resize
 from hingebox.methods.star.cascade import Cascade
 from hingebox.methods.star.scan import COMPONENT
 
-_LEAST_SCORE = -1.0
-"""Training holds background under −1, so little that is useful scores lower than this."""
+_LEAST_SCORE = -1.05
+"""Training holds background at about −1, so little that is useful scores lower than this."""
+_MARGIN = 0.8
+"""In standard deviations of the first estimate. Later ones are surer, and cheap to be generous with."""
 _CELLS_TO_MOVE = 22
 """A picture is this much larger than the largest root."""
 _BEST_SHARE = 0.2
@@ -76,8 +78,8 @@ def _thresholds(sums: Array) -> Array:
         return np.full(sums.shape[1] - 1, _NEVER)
     means, covariance = sums.mean(axis=0), np.cov(sums.T)
     slopes = covariance[-1] / covariance[-1, -1]
-    deviations = np.sqrt(np.maximum(covariance.diagonal() - slopes * covariance[-1], 0))
-    thresholds = means + slopes * (_LEAST_SCORE - means[-1]) - deviations
+    deviation = np.sqrt(max(covariance[0, 0] - slopes[0] * covariance[-1, 0], 0))
+    thresholds = means + slopes * (_LEAST_SCORE - means[-1]) - _MARGIN * deviation
     return thresholds[:-1]
 
 
