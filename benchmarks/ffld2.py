@@ -3,9 +3,9 @@
 import os
 import re
 import subprocess
+import time
 from pathlib import Path
-
-import numpy as np
+from typing import NamedTuple
 
 from hingebox.methods.star.model import StarModel
 
@@ -26,12 +26,24 @@ def write_model(model: StarModel, path: Path) -> None:
     path.write_text("\n".join(lines) + "\n")
 
 
-def detection_seconds(program: Path, model: Path, jpeg: Path, levels_per_octave: int) -> float:
-    """Features, convolutions and transforms by its own clock; decoding and planning are left out."""
+class Cost(NamedTuple):
+    """CPU seconds, without decoding, planning and transforming the filters."""
+
+    features: float
+    filters_and_transforms: float
+    megabytes: float
+
+
+def cost(program: Path, model: Path, jpeg: Path, levels_per_octave: int) -> Cost:
     command = [program.resolve(), "--model", model, "--interval", str(levels_per_octave), jpeg]
-    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    environment, start = os.environ | {"OMP_NUM_THREADS": "1"}, time.perf_counter()
     # It leaves FFTW's plans in its working folder.
-    output = subprocess.run(
-        command, cwd=model.parent, env=environment, check=True, capture_output=True, text=True
-    ).stdout
-    return float(np.sum([int(ms) for ms in re.findall(r"Computed .* in (\d+) ms", output)])) / 1000
+    with subprocess.Popen(
+        command, cwd=model.parent, env=environment, stdout=subprocess.PIPE, text=True
+    ) as run:
+        output = run.stdout.read()
+        _, _, usage = os.wait4(run.pid, 0)
+    # It times its stages by the wall clock, which on a busy machine runs on while it waits.
+    share = min((usage.ru_utime + usage.ru_stime) / (time.perf_counter() - start), 1)
+    features, rest = (int(ms) * share / 1000 for ms in re.findall(r"Computed .* in (\d+) ms", output))
+    return Cost(features, rest, usage.ru_maxrss / 1024)
