@@ -1,30 +1,25 @@
 """A pretrained network's cells in a graph; `features.network` says what they are."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import onnx
 
 from hingebox.features.hog import TRUNCATION
 from hingebox.features.network.backbone import IMAGE_MEAN, IMAGE_SPREAD, Backbone
-from hingebox.features.network.cells import NetworkCells, lead, tiles
+from hingebox.features.network.cells import NetworkCells, lead
 from hingebox.features.network.templates import CELL_LENGTH, NetworkFeatures
 from hingebox.onnx_graph import Tensor
 
 
 def network_grid(cells: NetworkCells, picture: Tensor) -> Tensor:
     """`NetworkCells.grid`."""
-    graph, network = picture.graph, _network(cells.backbone)
-    bands = [
-        [
-            cells.reduce(_layers(cells.backbone, network, piece), len(down.whole), len(across.whole))[
-                down.inner, across.inner
-            ]
-            for down, across, piece in band
-        ]
-        for band in tiles(cells.backbone, picture)
-    ]
-    return graph.concatenate([graph.concatenate(band, 1) for band in bands])
+
+    def reduce_piece(piece: Tensor, rows: int, columns: int) -> Any:
+        return cells.reduce(_layers(cells.backbone, _network(cells.backbone), piece), rows, columns)
+
+    return cells.assemble(picture, reduce_piece, picture.graph.concatenate)
 
 
 def template_grid(features: NetworkFeatures, picture: Tensor) -> Tensor:
@@ -55,5 +50,5 @@ def _layers(backbone: Backbone, network: onnx.ModelProto, picture: Tensor) -> li
         ]
         maps = maps.reshape(layer.channels, *sides)
         maps = maps.op("Relu").sqrt() if layer.rectified else maps
-        layers.append((maps / ((maps * maps).sum(0) + 1e-12).sqrt()).transpose(1, 2, 0))
+        layers.append(maps / ((maps * maps).sum(0) + 1e-12).sqrt())
     return layers

@@ -109,7 +109,7 @@ class Backbone:
         return read[-1]
 
     def check_weights(self) -> None:
-        """Fail now, and not at the first image, if the extra or the weights are missing or the named ones are others."""
+        """Fail now, not at the first image, if the extra or the weights are missing, or the named ones differ."""
         sessions.check_device(self.placement.device)
         if self.placement.weights:
             self._weights()

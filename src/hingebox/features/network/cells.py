@@ -1,7 +1,8 @@
 """A network's layers as one grid of cells with few channels."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from hingebox.blas import one_blas_thread
 from hingebox.boxes import Array
 from hingebox.features.network.backbone import IMAGE_MEAN, IMAGE_SPREAD, Backbone, Layer
 from hingebox.features.network.tiles import Cut, cuts
+from hingebox.parallel import Threads
 
 _COARSEST_CELL = 16
 _WHITENING = 0.25
@@ -32,7 +34,8 @@ def lead(backbone: Backbone) -> int:
     return 0 if layer.patches else layer.stride // 2
 
 
-def resampler(backbone: Backbone, layer: Layer, old: int, new: int) -> Array | None:
+@lru_cache(64)
+def _resampler(backbone: Backbone, layer: Layer, old: int, new: int) -> Array | None:
     """``(new, old)``: one axis of a layer, interpolated or averaged onto the grid. ``None`` if it lies on it."""
     stride = cell_layer(backbone).stride
     centres = (np.arange(old) + layer.patches / 2) * layer.stride - lead(backbone)
@@ -44,13 +47,14 @@ def resampler(backbone: Backbone, layer: Layer, old: int, new: int) -> Array | N
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-def on_grid(backbone: Backbone, layer: Layer, maps: Any, rows: int, columns: int) -> Any:
-    """``(rows, columns, channels)`` of one layer, moved onto the grid. For arrays and for a graph's tensors."""
-    height, width, channels = maps.shape
-    if (down := resampler(backbone, layer, height, rows)) is not None:
-        maps = (down @ maps.reshape(height, -1)).reshape(rows, width, channels)
-    across = resampler(backbone, layer, width, columns)
-    return maps if across is None else across @ maps
+def _on_grid(backbone: Backbone, layer: Layer, maps: Any, rows: int, columns: int) -> Any:
+    """One layer's ``(channels, height, width)``, moved onto the grid."""
+    channels, height, width = maps.shape
+    if (down := _resampler(backbone, layer, height, rows)) is not None:
+        maps = down @ maps
+    if (across := _resampler(backbone, layer, width, columns)) is not None:
+        maps = (maps.reshape(-1, width) @ across.T).reshape(channels, rows, columns)
+    return maps
 
 
 def context(backbone: Backbone) -> int:
@@ -72,18 +76,25 @@ def tiles(backbone: Backbone, picture: Any) -> list[list[tuple[Cut, Cut, Any]]]:
     return [[(y, x, picture[:, pixels[y], pixels[x]]) for x in acrosses] for y in downs]
 
 
-def layer_cells(backbone: Backbone, picture: Array, threads: int = 1, fast: bool = False) -> list[Array]:
-    """Each layer's cells, of unit length, for a picture whose sides are whole cells."""
+def layer_cells(backbone: Backbone, picture: Array, fast: bool = False) -> list[Array]:
+    """Each layer's ``(channels, height, width)``, with cells of unit length. The picture's sides are whole cells."""
+    return list(map(_normalised, backbone.layers, _run(backbone, picture, 1, fast)))
+
+
+def _run(backbone: Backbone, picture: Array, threads: int, fast: bool) -> list[Array]:
     before = lead(backbone)
     image = np.zeros((3, before + picture.shape[1], before + picture.shape[2]), np.float32)
-    np.multiply(picture - IMAGE_MEAN, 1 / IMAGE_SPREAD, out=image[:, before:, before:])
-    layers = []
-    for layer, maps in zip(backbone.layers, backbone.run(image, threads, fast), strict=True):
-        if layer.rectified:
-            np.sqrt(np.maximum(maps, 0, out=maps), out=maps)
-        maps *= 1 / np.sqrt(np.einsum("cyx,cyx->yx", maps, maps) + 1e-12)
-        layers.append(maps.transpose(1, 2, 0))
-    return layers
+    inner = np.subtract(picture, IMAGE_MEAN, out=image[:, before:, before:])
+    inner *= 1 / IMAGE_SPREAD
+    return backbone.run(image, threads, fast)
+
+
+def _normalised(layer: Layer, maps: Array) -> Array:
+    """The square root keeps a few strong responses from drowning the rest."""
+    if layer.rectified:
+        np.sqrt(np.maximum(maps, 0, out=maps), out=maps)
+    maps *= 1 / np.sqrt(np.einsum("cyx,cyx->yx", maps, maps) + 1e-12)
+    return maps
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,31 +117,47 @@ class NetworkCells:
 
     def grid(self, picture: Array, threads: int = 1, fast: bool = False) -> Array:
         """``(rows, columns, channels)``, for a picture whose sides are whole cells."""
+
+        def reduce_piece(piece: Array, rows: int, columns: int) -> Any:
+            def project(index: int) -> Any:
+                return self._projected(
+                    index, _normalised(self.backbone.layers[index], layers[index]), rows, columns
+                )
+
+            layers = _run(self.backbone, piece, threads, fast)
+            return self._summed(Threads(threads).map(project, range(len(layers))))
+
         with one_blas_thread():
-            bands = [
-                [
-                    self.reduce(
-                        layer_cells(self.backbone, piece, threads, fast), len(down.whole), len(across.whole)
-                    )[down.inner, across.inner]
-                    for down, across, piece in band
-                ]
-                for band in tiles(self.backbone, picture)
-            ]
-        return np.concatenate([np.concatenate(band, axis=1) for band in bands])
+            return np.ascontiguousarray(self.assemble(picture, reduce_piece, np.concatenate))
+
+    def assemble(
+        self, picture: Any, reduce_piece: Callable[[Any, int, int], Any], join: Callable[..., Any]
+    ) -> Any:
+        """The grid, from the cores of its tiles. This and `reduce` serve arrays and a graph's tensors alike."""
+        bands = [
+            [reduce_piece(piece, len(y.whole), len(x.whole))[y.inner, x.inner] for y, x, piece in band]
+            for band in tiles(self.backbone, picture)
+        ]
+        return join([join(band, 1) for band in bands], 0)
 
     def reduce(self, layers: Sequence[Any], rows: int, columns: int) -> Any:
-        """The grid, from `layer_cells`. For arrays and for a graph's tensors."""
-        total, first = -self.centre, 0
-        for layer, maps in zip(self.backbone.layers, layers, strict=True):
-            own, first = self.projection[first : first + layer.channels], first + layer.channels
-            # Whichever of the two linear steps leaves fewer cells goes first.
-            if layer.stride < self.stride:
-                maps = on_grid(self.backbone, layer, maps, rows, columns)
-            maps = (maps.reshape(-1, layer.channels) @ own).reshape(*maps.shape[:2], self.channels)
-            if layer.stride >= self.stride:
-                maps = on_grid(self.backbone, layer, maps, rows, columns)
-            total = maps + total
-        return total
+        """``(rows, columns, channels)``, from `layer_cells`."""
+        return self._summed(self._projected(index, maps, rows, columns) for index, maps in enumerate(layers))
+
+    def _projected(self, index: int, maps: Any, rows: int, columns: int) -> Any:
+        layer, first = (
+            self.backbone.layers[index],
+            sum(each.channels for each in self.backbone.layers[:index]),
+        )
+        # Whichever of the two linear steps leaves fewer cells goes first.
+        if layer.stride <= self.stride:
+            maps = _on_grid(self.backbone, layer, maps, rows, columns)
+        own = self.projection[first : first + layer.channels].T
+        maps = (own @ maps.reshape(layer.channels, -1)).reshape(self.channels, *maps.shape[1:])
+        return maps if layer.stride <= self.stride else _on_grid(self.backbone, layer, maps, rows, columns)
+
+    def _summed(self, layers: Iterable[Any]) -> Any:
+        return sum(layers, -self.centre[:, None, None]).transpose(1, 2, 0)
 
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         return self.backbone.state(), {
@@ -161,9 +188,9 @@ def sample_cells(
     count = min(_SAMPLES // views, 2 * inside.size)
     chosen = np.random.default_rng(seed).choice(inside.size, count, p=chance / chance.sum())
     moved = (
-        on_grid(backbone, layer, maps, *shape) for layer, maps in zip(backbone.layers, layers, strict=True)
+        _on_grid(backbone, layer, maps, *shape) for layer, maps in zip(backbone.layers, layers, strict=True)
     )
-    return np.hstack([maps[np.unravel_index(chosen, shape)] for maps in moved])
+    return np.hstack([maps.reshape(len(maps), -1)[:, chosen].T for maps in moved])
 
 
 def learn_projection(backbone: Backbone, samples: Iterable[Array], channels: int) -> NetworkCells:

@@ -81,14 +81,15 @@ class PooledLearner:
         models = dict(zip(self.Cs, self._models(images, self.Cs), strict=True))
         return [
             Trial(
-                dict.fromkeys(self.dataset.classes, {"C": C}), replace(models[C], int8=True, seen=self._seen)
+                {name: {"C": C} for name in self.dataset.classes},
+                replace(models[C], int8=True, seen=self._seen),
             )
             for C in sorted(self.Cs, key=self.usual_c.__ne__)
         ]
 
     def finish(self, settings: Mapping[str, Setting] | None) -> PooledModel:
         chosen = [settings[name]["C"] if settings else self.usual_c for name in self.dataset.classes]
-        path = [C for C in self.Cs if C <= max(chosen)]
+        path = self.Cs[: self.Cs.index(max(chosen)) + 1]
         models = dict(zip(path, self._models(range(len(self.dataset)), path), strict=True))
         scorers = np.column_stack([models[C].head.scorers[:, label] for label, C in enumerate(chosen)])
         return replace(models[path[0]], head=replace(models[path[0]].head, scorers=scorers))
@@ -143,7 +144,9 @@ class PooledLearner:
             if layers is not None:
                 rows, columns = (side // DETAIL for side in view.detail.shape[:2])
                 shelf.add(
-                    replace(view, cells=self._features.reduce(layers, rows, columns).astype(np.float16))
+                    replace(
+                        view, cells=self._features.reduce(layers, rows, columns).astype(np.float16, order="C")
+                    )
                 )
         done = len(shelf.views)
         del samples

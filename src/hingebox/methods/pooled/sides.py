@@ -1,6 +1,6 @@
 """Moving each side of a box by linear regression on what lies across it."""
 
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -25,6 +25,7 @@ def units(xyxy: Values) -> Values:
     return xyxy[:, 2:] - xyxy[:, :2] + 2
 
 
+@cache
 def _spaced(first: float, last: float, count: int) -> Array:
     return np.linspace(first, last, count, dtype=np.float32)
 

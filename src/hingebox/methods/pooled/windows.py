@@ -62,7 +62,10 @@ def spans(cells: int, longest: float) -> Spans:
 
 
 def oddness(shapes: Array, widths: Array, heights: Array) -> Array:
-    """How unlike a class's boxes these are, from 0 to 1. ``shapes`` ends in the mean log size and aspect, and their spreads."""
+    """How unlike a class's boxes these are, from 0 to 1.
+
+    The last axis of ``shapes`` holds the mean log size, the mean log aspect, and the spread of each.
+    """
     size, aspect = np.log(widths * heights) / 2, np.log(widths / heights)
     distance = ((size - shapes[..., 0]) / shapes[..., 2]) ** 2 + (
         (aspect - shapes[..., 1]) / shapes[..., 3]
