@@ -88,10 +88,11 @@ def _as_bytes(taps: Array) -> tuple[Array, int, float]:
 def _convert(
     cells: Memory, step: Value, count: Value, gains: Memory, channels: Value, target: Memory
 ) -> None:
-    for x in loop(count):
-        for channel in loop(channels, 8):
-            value = (cells + (x * step + channel)).load(8) * (gains + channel).load(8) + 0.5
-            (target + (x * channels + channel)).store(value.min(_TOP))
+    for known in CHANNELS:
+        with when(channels.equals(known)):
+            gain = gains.load(known)
+            for x in loop(count):
+                (target + x * known).store(((cells + x * step).load(known) * gain + 0.5).min(_TOP))
 
 
 @routine

@@ -6,6 +6,7 @@ promising, the parts replace their sketches one at a time, for as long as it sta
 """
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,18 @@ from hingebox.simd import Memory, Value, Variable, constant, lane_numbers, loop,
 
 _SPARE = 2 * RUN + 4
 """Cells past a grid's margin that whole runs, and the parts' widths, may reach."""
+
+
+class Chain(NamedTuple):
+    """What the sizes of a chain's grids decide."""
+
+    shapes: list[list[int]]
+    """Of the grids as bytes, with the cells around them."""
+    steps: list[tuple[int, int, Array, Array]]
+    """Each grid's level, number, spans and biases."""
+    rows: int
+    columns: int
+    """Of the largest span."""
 
 
 class StarCascade:
@@ -52,24 +65,27 @@ class StarCascade:
             self._before,
         )
 
-    def follow(
-        self, levels: Sequence[int], chain: Sequence[Array], spans: Array, biases: Array, thresholds: Array
-    ) -> Iterator[tuple[Array, Array, Array]]:
-        """The roots that last, in batches. Each grid of the chain has its parts on the one before it.
-
-        Roots lie in ``spans[grid, component, axis, (first, stop)]``. One goes on while its estimate is above
-        ``thresholds[component, parts placed]``. A batch holds (component, level, row, column), the estimate
-        after each number of parts, and each stage's top-left cell.
-        """
-        grids, size = [], (0, 0)
-        for cells in chain:
-            height, width = (
-                max(own, (finer + 1) // 2) + 2 * before
-                for own, finer, before in zip(cells.shape, size, self._before.tolist(), strict=False)
-            )
-            grids.append(self._filters.quantise(cells, self._before, height + 2, width + _SPARE))
-            size = cells.shape[:2]
+    def plan(self, levels: range, sizes: Array, spans: Array, biases: Array) -> Chain:
+        """Roots lie in ``spans[grid, component, axis, (first, stop)]``, with their parts on the grid before."""
+        covered = sizes.copy()
+        covered[1:] = np.maximum(sizes[1:], (sizes[:-1] + 1) // 2)
         rows, columns = (spans[..., 1] - spans[..., 0]).max(axis=(0, 1), initial=0).tolist()
+        steps = list(zip(levels, range(len(levels)), spans, biases, strict=True))
+        return Chain((covered + 2 * self._before + (2, _SPARE)).tolist(), steps, rows, columns)
+
+    def follow(
+        self, chain: Sequence[Array], plan: Chain, thresholds: Array
+    ) -> Iterator[tuple[Array, Array, Array]]:
+        """The roots whose estimate stays above ``thresholds[component, parts placed]``, in batches.
+
+        A batch holds (component, level, row, column), the estimate after each number of parts, and each
+        stage's top-left cell.
+        """
+        shapes, steps, rows, columns = plan
+        grids = [
+            self._filters.quantise(cells, self._before, *shape)
+            for cells, shape in zip(chain, shapes, strict=True)
+        ]
         stages, taps, room = self._model[0].shape[1], self._model[4].shape[2], 2 * rows * columns
         planes = np.zeros((stages + 3, rows + taps + 1, (columns + taps) // RUN * RUN + 2 * RUN), np.float32)
         known = np.full((len(grids[0]), grids[0].shape[1] // RUN + 1), -1, np.int32)
@@ -80,11 +96,11 @@ class StarCascade:
             np.empty((room, stages, 2), np.int64),
         )
         count = 0
-        for step, level in enumerate(levels[: len(chain)]):
-            own, first = (grids[step], grids[max(step - 1, 0)], level, step, spans[step], biases[step]), 0
+        for step, own in enumerate(steps):
+            first, cells = 0, (grids[step], grids[max(step - 1, 0)])
             while first < len(thresholds):
                 first, count = _search(
-                    *own, thresholds, self._filters.arrays, self._model, scratch, found, first, count
+                    *cells, *own, thresholds, self._filters.arrays, self._model, scratch, found, first, count
                 )
                 if count and (first < len(thresholds) or step == len(chain) - 1):
                     yield found[0][:count].copy(), found[1][:count].copy(), found[2][:count].copy()

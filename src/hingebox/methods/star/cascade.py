@@ -1,13 +1,14 @@
 """The fast search of a pyramid."""
 
-from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from hingebox.boxes import Array
 from hingebox.features.pyramid import Pyramid
-from hingebox.methods.star.scan import COMPONENT, Scanner
-from hingebox.search.cascade import StarCascade
+from hingebox.methods.star.scan import COMPONENT, Plans, Scanner
+from hingebox.parallel import Executor
+from hingebox.search.cascade import Chain, StarCascade
 
 
 class Cascade:
@@ -32,29 +33,35 @@ class Cascade:
             features.outside,
             features.ceilings,
         )
+        self._plans: Plans[Chain] = Plans()
 
-    def follow(
-        self, pyramid: Pyramid, chain: range, levels: Array, thresholds: Array
-    ) -> Iterator[tuple[Array, Array, Array]]:
-        """Batches of the positions that last, with their estimates and the cells of their parts, by stage."""
-        grids, scanner = [cells for _, cells in pyramid.grids(chain)], self.scanner
-        if not grids:
-            return
-        sizes, roots = np.array([cells.shape[:2] for cells in grids]), scanner.root_sizes
-        spans = scanner.spans(chain, sizes, levels)
+    def _plan(self, chain: range, sizes: Array, levels: Array) -> Chain:
+        spans, roots = self.scanner.spans(chain, sizes, levels), self.scanner.root_sizes
         # Only roots whose middle is in the image, or within a cell of it.
         np.maximum(spans[..., 0], -(roots // 2) - 1, out=spans[..., 0])
         np.minimum(spans[..., 1], sizes[:, None] - (roots + 1) // 2 + 2, out=spans[..., 1])
-        yield from self._stars.follow(
-            chain, grids, spans, scanner.biases(chain), thresholds.astype(np.float32)
-        )
+        return self._stars.plan(chain, sizes, spans, self.scanner.biases(chain))
+
+    def follow(
+        self, pyramid: Pyramid, levels: Array, thresholds: Array, chain: range
+    ) -> list[tuple[Array, Array, Array]]:
+        """Batches of the positions that last, with their estimates and the cells of their parts, by stage."""
+        grids = [cells for _, cells in pyramid.grids(chain)]
+        if not grids:
+            return []
+        return list(self._stars.follow(grids, self._plans.get(self._plan, chain, grids, levels), thresholds))
 
     def hits(
-        self, pyramid: Pyramid, chain: range, levels: Array, pruning: Array, floors: Array
+        self, pyramid: Pyramid, levels: Array, pruning: Array, floors: Array, executor: Executor
     ) -> list[tuple[Array, Array, Array]]:
         """As the exact search gives them: each class's best component at a place, its score, and its parts."""
         labels = self.scanner.labels
-        batches = list(self.follow(pyramid, chain, levels, np.column_stack([pruning, floors[labels]])))
+        follow = partial(
+            self.follow, pyramid, levels, np.column_stack([pruning, floors[labels]]).astype(np.float32)
+        )
+        batches = [
+            batch for chain in executor.map(follow, self.scanner.chains(pyramid, levels)) for batch in chain
+        ]
         if not batches:
             return []
         positions, sums, placed = (np.concatenate(column) for column in zip(*batches, strict=True))

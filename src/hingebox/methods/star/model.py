@@ -167,11 +167,9 @@ class StarModel:
 
     def _hits(self, pyramid: Pyramid, levels: Array, floors: Array, executor: Executor) -> list[Array]:
         """Positions above their floor, their scores, and where their parts went."""
-        scanner, pruning = self.scanner, self._pruning if self.cascaded else None
+        scanner = self.scanner
 
         def search_chain(chain: range) -> list[tuple[Array, Array, Array]]:
-            if pruning is not None:
-                return self.cascade.hits(pyramid, chain, levels, pruning, floors)
             hits = []
             for scanned in scanner.scan(pyramid, chain, levels):
                 positions, scores = _best_components(
@@ -182,9 +180,12 @@ class StarModel:
             return hits
 
         hits = [(np.empty((0, 4), int), np.empty(0), np.empty((0, scanner.has_part.shape[1], 2), int))]
-        hits += [
-            hit for chain in executor.map(search_chain, scanner.chains(pyramid, levels)) for hit in chain
-        ]
+        if self.cascaded:
+            hits += self.cascade.hits(pyramid, levels, self._pruning, floors, executor)
+        else:
+            hits += [
+                hit for chain in executor.map(search_chain, scanner.chains(pyramid, levels)) for hit in chain
+            ]
         return [np.concatenate(column) for column in zip(*hits, strict=True)]
 
     def _boxes(self, frame: Frame, positions: Array, scores: Array, placed: Array) -> Boxes:

@@ -58,15 +58,12 @@ def _best_windows(cascade: Cascade, picture: Array) -> tuple[Array, Array]:
     scanner = cascade.scanner
     count, stages = scanner.has_part.shape
     pyramid, step = Pyramid(picture, scanner.spec), scanner.spec.levels_per_octave
-    everything = np.full((count, 1 + stages), _NEVER)
-    owners, sums = [np.empty(0, int)], [np.empty((0, 1 + stages))]
+    everything, levels = np.full((count, 1 + stages), _NEVER, np.float32), np.tile((0, step), (count, 1))
+    batches = [(np.empty((0, 4), int), np.empty((0, 1 + stages)))]
     for chain in pyramid.chains(range(-step, step + 1))[:1]:
-        for positions, estimates, _ in cascade.follow(
-            pyramid, chain, np.tile((0, step), (count, 1)), everything
-        ):
-            owners.append(positions[:, COMPONENT])
-            sums.append(estimates)
-    owner, estimates = np.concatenate(owners), np.concatenate(sums)
+        batches += [batch[:2] for batch in cascade.follow(pyramid, levels, everything, chain)]
+    positions, estimates = (np.concatenate(column) for column in zip(*batches, strict=True))
+    owner = positions[:, COMPONENT]
     order, counts = np.lexsort((-estimates[:, -1], owner)), np.bincount(owner, minlength=count)
     ranks = np.arange(len(order)) - (counts.cumsum() - counts).repeat(counts)
     best = order[ranks < _BEST_SHARE * counts.repeat(counts)]

@@ -1,9 +1,10 @@
 """Dynamic programming over a pyramid: the score of every component at every root position."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -37,6 +38,27 @@ class ScannedLevel:
         return ScannedLevel(self.level, _NOTHING, self.cells, self.part_cells, (_NOTHING, _NOTHING))
 
 
+Planned = TypeVar("Planned")
+
+
+class Plans(Generic[Planned]):
+    """Images often come in one size, and planning each chain anew would be a fifth of a small model's search."""
+
+    def __init__(self) -> None:
+        self._kept: dict[Hashable, Planned] = {}
+
+    def get(
+        self, make: Callable[[range, Array, Array], Planned], chain: range, grids: list[Array], levels: Array
+    ) -> Planned:
+        """What ``make(chain, the grids' sizes, levels)`` gives."""
+        sizes = tuple(cells.shape[:2] for cells in grids)
+        if (plan := self._kept.get(key := (chain, sizes, levels.tobytes()))) is None:
+            if len(self._kept) > _MOST_PLANS:
+                self._kept.clear()
+            plan = self._kept[key] = make(chain[: len(sizes)], np.array(sizes), levels)
+        return plan
+
+
 class _Bank:
     """Filters in one bank, first the parts and then the roots cut into pieces, and the sums they go into.
 
@@ -67,10 +89,10 @@ class _Bank:
 class _Work:
     """What scanning a chain takes, as far as the sizes of its grids decide it."""
 
-    def __init__(self, scanner: "Scanner", bank: _Bank, chain: range, sizes: Array, levels: Array) -> None:
-        margin, self.spans = scanner.margin, scanner.spans(chain, sizes, levels)
-        active = _active(chain[: len(sizes)], levels)
-        self.biases = scanner.biases(chain[: len(sizes)])
+    def __init__(self, scanner: "Scanner", chain: range, sizes: Array, levels: Array) -> None:
+        bank, margin, self.spans = scanner.bank, scanner.margin, scanner.spans(chain, sizes, levels)
+        active = _active(chain, levels)
+        self.biases = scanner.biases(chain)
         shapes = (sizes + 2 * margin) * active.any(axis=1, keepdims=True)
         self.planes, self.length = lay_out(shapes, shapes * (active.shape[1], 1))
         # [group, grid]; parts lie on the grid before their root's.
@@ -127,11 +149,11 @@ class Scanner:
                     self.pieces.append(piece)
                 terms.append((index, number, y, x))
         self.piece_terms = np.array(terms, np.int64).reshape(-1, 4)
-        self._planned: dict[Hashable, _Work] = {}
+        self._plans: Plans[_Work] = Plans()
         self.filter_count = len(self.rests) + len(self.pieces)
 
     @cached_property
-    def _bank(self) -> _Bank:
+    def bank(self) -> _Bank:
         return _Bank(self)
 
     def biases(self, chain: range) -> Array:
@@ -142,7 +164,7 @@ class Scanner:
         """``[grid, component, axis, (first, stop)]``: where roots may lie in a chain of grids of those sizes."""
         (first, last, last_by_parts), below = self._limits, np.zeros_like(sizes)
         below[1:] = sizes[:-1]
-        active = _active(chain[: len(sizes)], levels)[..., None]
+        active = _active(chain, levels)[..., None]
         stop = np.minimum(sizes[:, None] + last, (below[:, None] + last_by_parts) // 2) + 1
         spans = np.empty((*stop.shape, 2), np.int64)
         spans[..., 0], spans[..., 1] = first, np.where(active, stop, first)
@@ -171,9 +193,9 @@ class Scanner:
 
     def scan(self, pyramid: Pyramid, chain: range, levels: Array) -> Iterator[ScannedLevel]:
         grids = [cells for _, cells in pyramid.grids(chain)]
-        if not grids or not (work := self._work(chain, grids, levels)).length:
+        if not grids or not (work := self._plans.get(partial(_Work, self), chain, grids, levels)).length:
             return
-        bank, layout, planes = self._bank, work.plan.layout, work.planes
+        bank, layout, planes = self.bank, work.plan.layout, work.planes
         scores = aligned((work.length,))
         start_scores(work.spans, self.margin, work.biases, planes, scores)
         sums = work.spans, self.margin, planes, scores, aligned((work.lanes,))
@@ -190,16 +212,6 @@ class Scanner:
                 own = scores[start : start + len(self.components) * height * width].reshape(-1, height, width)
                 below = grids[step - 1] if step else _NOTHING
                 yield ScannedLevel(chain[step], own, grids[step], below, (moves, work.halved[step - 1]))
-
-    def _work(self, chain: range, grids: list[Array], levels: Array) -> _Work:
-        """Images often come in one size, and planning would be a fifth of a small model's search."""
-        sizes = tuple(cells.shape[:2] for cells in grids)
-        key = chain, sizes, levels.tobytes()
-        if (work := self._planned.get(key)) is None:
-            if len(self._planned) > _MOST_PLANS:
-                self._planned.clear()
-            work = self._planned[key] = _Work(self, self._bank, chain, np.array(sizes), levels)
-        return work
 
     def place(self, scanned: ScannedLevel, positions: Array) -> Array:
         """``(n, P, 2)``: the top-left cell of each part in its grid; 0 past a component's own parts."""
