@@ -6,18 +6,17 @@ register blocks, and only `loop` and `when` remain at run time. LLVM lowers the 
 AVX-512, AVX2 or NEON. Arrays arrive as `Memory`, must be contiguous, and are not bounds-checked.
 """
 
-import ctypes
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any
 
-import numpy as np
 from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+from hingebox.memory import aligned as aligned
 
 _features = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 16 if "+avx512f" in _features else 8
@@ -29,19 +28,6 @@ BYTES = 32
 _SHORTS = ir.VectorType(ir.IntType(16), BYTES // 2)
 _FLOAT, _INDEX, _LANE = ir.FloatType(), ir.IntType(64), ir.IntType(32)
 _builder: ContextVar[Any] = ContextVar("builder")
-
-
-# Once it has freed a block this large, glibc reuses smaller ones instead of returning them to the system.
-# Faulting fresh pages in for every pyramid level would take a quarter of a scan.
-np.empty(31 << 20, np.uint8)
-
-
-def aligned(shape: tuple[int, ...], spare: int = 4 * LANES) -> np.ndarray:
-    """An empty float32 array that starts on a cache line, with ``spare`` floats after it for vectors to overrun."""
-    size = math.prod(shape)
-    raw = np.empty(size + 16 + spare, np.float32)
-    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % 64 // 4
-    return raw[start : start + size].reshape(shape)
 
 
 def _element(kind: Any) -> Any:

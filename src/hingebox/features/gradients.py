@@ -6,6 +6,7 @@ import numpy as np
 
 from hingebox.boxes import Array
 from hingebox.jit import kernel
+from hingebox.memory import aligned
 from hingebox.simd import Memory, Value, constant, loop, routine
 
 DIRECTIONS = 18
@@ -52,7 +53,7 @@ def gradients(picture: Array) -> tuple[Array, Array]:
     """Magnitudes and directions, `OVERHANG` columns wider. The first column and the outer rows are unset."""
     _, height, width = picture.shape
     shape = height, width + OVERHANG
-    magnitude, direction = np.empty(shape, np.float32), np.empty(shape, np.uint8)
+    magnitude, direction = aligned(shape), aligned(shape, np.uint8)
     _gradients(picture, magnitude, direction)
     return magnitude, direction
 

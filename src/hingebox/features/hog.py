@@ -11,7 +11,8 @@ from hingebox.boxes import Array
 from hingebox.features.colour import COLOUR_CHANNELS, fill_colour
 from hingebox.features.gradients import DIRECTIONS, gradients
 from hingebox.jit import kernel
-from hingebox.simd import Memory, Value, aligned, constant, loop, routine, transpose
+from hingebox.memory import aligned
+from hingebox.simd import Memory, Value, constant, loop, routine, transpose
 
 TRUNCATION = 31
 """The channel that is 1 outside the image and 0 inside."""
@@ -61,7 +62,7 @@ class Hog:
         for cell in cell_sizes:
             rows, columns = (height + cell // 2) // cell, (width + cell // 2) // cell
             # NumPy, unlike Numba, asks for huge pages, which large levels fault in far faster.
-            histograms = np.empty((rows + 2, DIRECTIONS, (columns + 16) // 8 * 8), np.float32)
+            histograms = aligned((rows + 2, DIRECTIONS, (columns + 16) // 8 * 8))
             energy = _histograms(magnitude, direction, cell, columns, histograms)
             shape = (rows - 2 * self.origin, columns - 2 * self.origin, self.channels)
             grids.append(aligned(shape, spare=8 * self.channels))

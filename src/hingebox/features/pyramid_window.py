@@ -9,6 +9,7 @@ from hingebox.boxes import Array
 from hingebox.features.pyramid import CELL, Pyramid, PyramidSpec
 from hingebox.features.resize import SMALLEST_SIDE, Placing, resize
 from hingebox.features.rotation import Frame, warp
+from hingebox.memory import aligned
 
 _PIXELS_AT_ONCE = 1 << 20
 Shape = tuple[int, int]
@@ -51,7 +52,7 @@ class Canvas:
 
         if rows == height:
             return strip(0)
-        picture = np.empty((3, height, width), np.float32)
+        picture = aligned((3, height, width))
         for top in np.minimum(np.arange(0, height, rows), height - rows):
             picture[:, top : top + rows] = strip(top)
         return picture

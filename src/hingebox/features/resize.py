@@ -9,6 +9,7 @@ import numpy as np
 
 from hingebox.boxes import Array
 from hingebox.jit import inline, kernel
+from hingebox.memory import aligned
 from hingebox.simd import Memory, Value, Variable, constant, loop, routine, transpose
 
 SMALLEST_SIDE = 8
@@ -37,7 +38,7 @@ def resize(source: Array, height: int, width: int, placing: Placing | None = Non
     # One layout and one writability keep the number of compiled variants at two.
     source = np.ascontiguousarray(source, np.uint8 if source.dtype == np.uint8 else np.float32).view()
     source.flags.writeable = False
-    picture = np.empty((3, height, width), np.float32)
+    picture = aligned((3, height, width))
     places = np.array(placing or (shape, (height, width), (0, 0), (0, 0)), np.int64)
     _resize(source if planar else source.reshape(1, len(source), -1), places, picture)
     return picture

@@ -9,12 +9,12 @@ import numpy as np
 
 from hingebox.boxes import Array
 from hingebox.jit import inline, kernel
+from hingebox.memory import aligned
 from hingebox.simd import (
     BYTES,
     Memory,
     Value,
     Variable,
-    aligned,
     byte_products,
     constant,
     loop,
@@ -45,7 +45,7 @@ class ByteFilters:
             (start, rows.size, rows.shape[1], band * rows.shape[1])
             for start, rows, band in zip(starts, rounded, bands, strict=False)
         ]
-        weights = np.concatenate(rounded, axis=None, out=aligned((starts[-1] // 4,)).view(np.int8))
+        weights = np.concatenate(rounded, axis=None, out=aligned((starts[-1],), np.int8))
         row_numbers = [
             np.arange(len(rows), dtype=np.uint8).repeat(rows.shape[1] // BYTES) for rows in rounded
         ]
@@ -60,7 +60,7 @@ class ByteFilters:
 
     def quantise(self, cells: Array, before: Array, height: int, width: int) -> Array:
         """``(height, width, channels)``: the cells from ``before`` on, and outside cells around them."""
-        padded = aligned((height + 1, width, len(self._gains) // 4)).view(np.uint8)
+        padded = aligned((height + 1, width, len(self._gains)), np.uint8)
         _quantise(cells, self._gains, self._outside, before, padded)
         return padded[:-1]
 

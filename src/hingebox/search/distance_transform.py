@@ -9,8 +9,9 @@ import numpy as np
 
 from hingebox.boxes import Array
 from hingebox.jit import inline, kernel
+from hingebox.memory import aligned
 from hingebox.search.filter_bank import HEIGHT, PITCH, START, WIDTH, lay_out
-from hingebox.simd import LANES, Memory, Value, Variable, aligned, constant, loop, routine
+from hingebox.simd import LANES, Memory, Value, Variable, constant, loop, routine
 
 _AT_ONCE = 4
 _FURTHEST = 1 << 24
@@ -46,7 +47,7 @@ class DistanceTransform:
 
     def room(self, length: int) -> tuple[Array, Array]:
         """For one group's best scores, and for every group's moves."""
-        moves = np.empty((self.groups, length, LANES), np.int64 if self._limit is None else np.int16)
+        moves = aligned((self.groups, length, LANES), np.int64 if self._limit is None else np.int16)
         return aligned((length + 8, LANES)), moves
 
     def apply(

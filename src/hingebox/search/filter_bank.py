@@ -12,6 +12,7 @@ import numpy as np
 
 from hingebox.boxes import Array
 from hingebox.jit import kernel
+from hingebox.memory import aligned
 from hingebox.search.fourier import PAIR, ROW, TILE, line, transform_columns
 from hingebox.search.spectra import (
     BINS,
@@ -24,7 +25,7 @@ from hingebox.search.spectra import (
     multiply_one_group,
     multiply_two_groups,
 )
-from hingebox.simd import LANES, Memory, Value, aligned, loop, routine, when
+from hingebox.simd import LANES, Memory, Value, loop, routine, when
 
 SUPPORT = 6
 """The largest filter side. A larger filter is the sum of shifted pieces."""

@@ -14,6 +14,7 @@ from hingebox.features.pyramid import Pyramid, PyramidSpec
 from hingebox.features.pyramid_window import Canvas, PyramidWindow
 from hingebox.features.rotation import Frame
 from hingebox.jit import kernel
+from hingebox.memory import recycling
 from hingebox.methods.model import SizeRange
 from hingebox.methods.star.cascade import Cascade
 from hingebox.methods.star.component import Component
@@ -135,8 +136,9 @@ class StarModel:
         if self.rotations > 1:  # a turned strip may read any of the pixels
             pixels = np.ascontiguousarray(pixels)
         frames = [Frame(pixels.shape[1], pixels.shape[0], angle) for angle in self.angles]
+        threads = executor.count if isinstance(executor, Threads) else 1
         work = sorted(
-            (piece for frame in frames for piece in pieces(self.scanner, frame, levels, margins)),
+            (piece for frame in frames for piece in pieces(self.scanner, frame, levels, margins, threads)),
             key=lambda piece: piece.top,
         )
         # Narrowing the sizes must not change the pyramid, and with it the scores.
@@ -165,6 +167,7 @@ class StarModel:
     def _reach(self) -> Array:
         return reach(self.scanner, self.displacement)
 
+    @recycling()
     def _hits(self, pyramid: Pyramid, levels: Array, floors: Array, executor: Executor) -> list[Array]:
         """Positions above their floor, their scores, and where their parts went."""
         scanner = self.scanner

@@ -10,11 +10,12 @@ import numpy as np
 
 from hingebox.boxes import Array
 from hingebox.features.pyramid import Pyramid, PyramidSpec
+from hingebox.memory import aligned
 from hingebox.methods.star.component import Component
 from hingebox.methods.star.sums import add_terms, room_for_lanes, start_scores
 from hingebox.search.distance_transform import DistanceTransform
 from hingebox.search.filter_bank import SUPPORT, FilterBank, Plan, lay_out
-from hingebox.simd import LANES, aligned
+from hingebox.simd import LANES
 
 COMPONENT, LEVEL, ROW, COLUMN = range(4)
 """The columns of a *position*; the row and column are those of the root's top-left cell."""

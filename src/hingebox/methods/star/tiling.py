@@ -57,9 +57,9 @@ def reach(scanner: Scanner, displacement: int | None) -> Array:
 
 
 def _bytes_per_cell(scanner: Scanner) -> int:
-    """For each of the finest cells: its pixels and their gradients, its features, and the filters' responses."""
+    """For each of the finest cells: its pixels and their gradients, its features and their spectra, scores and moves."""
     pixels = (CELL // 2 if scanner.has_part.any() else CELL) ** 2
-    return 100 + 20 * pixels + 8 * scanner.spec.features.channels + 48 * math.ceil(scanner.filter_count / 8)
+    return 100 + 12 * pixels + 20 * scanner.spec.features.channels + scanner.filter_count
 
 
 def _cells_in_a_tile(scanner: Scanner) -> int:
@@ -70,10 +70,12 @@ def tiles_at_once(scanner: Scanner) -> int:
     return max(_BYTES_OF_ALL_TILES // (_cells_in_a_tile(scanner) * _bytes_per_cell(scanner)), 1)
 
 
-def pieces(scanner: Scanner, frame: Frame, levels: Array, margins: Array) -> Iterator[Piece]:
+def pieces(scanner: Scanner, frame: Frame, levels: Array, margins: Array, threads: int) -> Iterator[Piece]:
     """One piece for an ordinary image. Otherwise octaves are tiled, finest first, until the rest fits."""
     spec, (width, height) = scanner.spec, frame.canvas_size.tolist()
     most_cells = _cells_in_a_tile(scanner)
+    # Few threads leave memory for larger tiles, less of which is overlap.
+    growth = max(min(tiles_at_once(scanner) / max(threads, 2), _TILES_WORTH_CUTTING), 1)
     while (wanted := levels[:, 0] <= levels[:, 1]).any():
         first = levels[wanted, 0].min()
         cell = spec.cell_size(first) / (2 if scanner.has_part.any() else 1)
@@ -83,7 +85,7 @@ def pieces(scanner: Scanner, frame: Frame, levels: Array, margins: Array) -> Ite
         last = first + spec.levels_per_octave - 1
         octave = np.column_stack([levels[:, 0], np.minimum(levels[:, 1], last)])
         margin = margins.sum(axis=0).max() * spec.cell_size(first)
-        for core in cores(width, height, max(cell * math.sqrt(most_cells) - margin, 2 * margin)):
+        for core in cores(width, height, max(cell * math.sqrt(growth * most_cells) - margin, 2 * margin)):
             top = frame.image_boxes(core.astype(float), 0.0)[1] - 2 * margin
             yield Piece(frame, core.reshape(2, 2)[:, ::-1], octave, top)
         levels = np.column_stack([np.maximum(levels[:, 0], last + 1), levels[:, 1]])
