@@ -17,6 +17,7 @@ _COARSEST_CELL = 16
 _WHITENING = 0.25
 """Components are divided by this power of their variance: halfway to white."""
 _SAMPLES = 12_000
+_NOISE_CELLS, _PLACE_DIRECTIONS = 24, 24
 _TILE_PIXELS = (1600, 756)
 """A tile's side: for convolutions, and for attention, whose cost grows with the square of the cells."""
 
@@ -193,6 +194,19 @@ def sample_cells(
     return np.hstack([maps.reshape(len(maps), -1)[:, chosen].T for maps in moved])
 
 
+def _forget_places(backbone: Backbone, cells: Array) -> None:
+    """Remove the directions in which a transformer tells where a cell is, which few images would be fitted by.
+
+    In a picture of noise, they are the ones that vary most.
+    """
+    side = _NOISE_CELLS * cell_layer(backbone).stride
+    noise = 128 + 30 * np.random.default_rng(0).standard_normal((3, side, side))
+    layers = layer_cells(backbone, noise.astype(np.float32), fast=True)
+    for maps, own in zip(layers, np.split(cells, len(layers), axis=1), strict=True):
+        places = np.linalg.eigh(np.cov(maps.reshape(len(maps), -1))).eigenvectors[:, -_PLACE_DIRECTIONS:]
+        own -= own @ places.astype(np.float32) @ places.T.astype(np.float32)
+
+
 def learn_projection(backbone: Backbone, samples: Iterable[Array], channels: int) -> NetworkCells:
     """Half-whitened principal components, every layer having the same say. A cell's length is about 1."""
     from scipy.linalg import eigh
@@ -200,6 +214,8 @@ def learn_projection(backbone: Backbone, samples: Iterable[Array], channels: int
     cells = np.concatenate(list(samples))
     mean = cells.mean(axis=0)
     cells -= mean
+    if backbone.architecture == "dinov2":
+        _forget_places(backbone, cells)
     covariance = cells.T @ cells / len(cells)
     widths = [layer.channels for layer in backbone.layers]
     energies = np.add.reduceat(covariance.diagonal(), np.cumsum([0, *widths[:-1]]))
