@@ -13,7 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
 from hingebox.jit import _FLAGS, _compile
-from hingebox.simd import aligned
+from hingebox.memory import aligned
 
 # Without reference counts, which cost more than a short dot product.
 _OPTIONS = {"fastmath": _FLAGS, "error_model": "numpy", "forceinline": True, "_nrt": False}
