@@ -58,10 +58,9 @@ class StarLearner:
     ) -> None:
         self._data, self._options, self._seed = data, options, seed
         self._progress, self._pace, self._memory = progress, pace, memory
-        self._network = network and pace.lend(
-            "network", learn_network_features(network, data, seed, executor)
-        )
-        if self._network:
+        self._network = None
+        if network:
+            self._network = pace.lend("network", learn_network_features(network, data, seed, executor))
             self._network.remember(int(memory * _SHARE_FOR_CELLS))
         self._plan = pace.lend("plan", Plan(data, options, seed, self._network))
         reader = ViewReader(data, self._plan.blank.spec, int(memory * _SHARE_FOR_IMAGES))
