@@ -28,7 +28,8 @@ class GraphPyramid:
     def grid(self, level: int) -> Tensor | None:
         """See `HogCells.grid`; None where the picture is too small."""
         if isinstance(features := self._spec.features, NetworkFeatures):
-            shape = self._spec.network_shape(level, *self._sides, features.stride)
+            height, width = self._sides
+            shape = self._spec.network_shape(level, height, width, features.stride)
             if shape and level not in self._grids:
                 cells = template_grid(features, resize(self._source, *shape))
                 self._grids[level] = (cells - features.outside[:, None, None])[None]
