@@ -40,7 +40,8 @@ def trained(data: hb.Dataset, arguments: argparse.Namespace) -> hb.Detector:
         hb.train(
             data,
             val=not arguments.no_val,
-            context=len(data.classes) > 1,
+            context=len(data.classes) > 1 and not arguments.no_val,
+            exclusive=False,  # the benchmark scores each class alone
             threads=arguments.threads,
             checkpoint=checkpoint,
             resume=True,
@@ -62,7 +63,9 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--keep", type=Path, required=True)
     parser.add_argument("--classes", type=lambda text: text.split(","), default=list(PUBLISHED))
-    parser.add_argument("--no-val", action="store_true", help="train with the fallback settings")
+    parser.add_argument(
+        "--no-val", action="store_true", help="train with the fallback settings, and no context"
+    )
     parser.add_argument("--fast", action="store_true", help="score the test images with the cascade")
     parser.add_argument("--threads", type=int)
     arguments = parser.parse_args()

@@ -113,12 +113,9 @@ def workers(arguments: argparse.Namespace) -> None:
         spread += sum(client.run(time.process_time).values())
         whole, own = whole + time.process_time(), own + time.thread_time()
     sizes = np.array(cluster.sizes)
-    print(
-        f"{len(data)} images: workers {spread:.0f} CPU s; solver {own:.1f} s; scheduler and transfers {whole - own:.1f} s"
-    )
-    print(
-        f"serial share {own / (own + spread):.1%}; sent {cluster.sent / 1e6:.0f} MB, received {cluster.received / 1e6:.0f} MB"
-    )
+    print(f"{len(data)} images: workers {spread:.0f} CPU s, solver {own:.1f} s")
+    print(f"scheduler and transfers {whole - own:.1f} s; serial share {own / (own + spread):.1%}")
+    print(f"sent {cluster.sent / 1e6:.0f} MB, received {cluster.received / 1e6:.0f} MB")
     for count in (2, 8, 64):
         # A map takes as many turns as its busiest worker has items.
         seconds = own + spread * np.ceil(sizes / count).sum() / sizes.sum()

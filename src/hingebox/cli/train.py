@@ -98,6 +98,7 @@ def _destination(output: str | None) -> str:
 @click.option(
     "--overlap", type=click.FloatRange(0, 1), help="The IoU above which the weaker of two detections goes."
 )
+@click.option("--exclusive/--no-exclusive", default=None, help="Whether one object gets only one label.")
 @method_flags
 def train(
     paths: tuple[str, ...],

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from hingebox.boxes import Array, Boxes
-from hingebox.data.dataset import Dataset
 from hingebox.detector.context import LAYOUT_TERMS, Context, context_terms
 from hingebox.detector.detector import class_indices
 from hingebox.evaluation.matching import FALSE, TRUE, Matcher
@@ -17,24 +16,31 @@ _SCORE_UNIT = 30
 """Enlarging the score's own term leaves it all but unregularised."""
 
 
-def fit_context(found: Sequence[Boxes], data: Dataset) -> Context:
-    """``found`` holds the detections in the first images of ``data``."""
-    count, data = len(data.classes), data[: len(found)]
+def fit_context(
+    found: Sequence[Boxes], truth: Sequence[Boxes], sizes: Sequence[Sequence[int]], classes: Sequence[str]
+) -> Context | None:
+    """None if there is too little to learn from.
+
+    The model must not have trained on these images: it all but memorises its own, and context then seems useless.
+    """
+    if not found:
+        return None
+    count = len(classes)
     terms = np.concatenate(
         [
-            context_terms(each, class_indices(each, data.classes), count, width, height)
-            for each, (width, height) in zip(found, data.sizes.tolist(), strict=True)
+            context_terms(each, class_indices(each, classes), count, width, height)
+            for each, (width, height) in zip(found, sizes, strict=True)
         ]
     )
-    firsts, matcher = np.cumsum([0, *map(len, found)]), Matcher(found, data.boxes)
+    firsts, matcher = np.cumsum([0, *map(len, found)]), Matcher(found, truth)
     weights = np.zeros((count, count + LAYOUT_TERMS))
-    for label, name in enumerate(data.classes):
+    for label, name in enumerate(classes):
         matches = matcher.voc(name)
         true, false = matches.outcome == TRUE, matches.outcome == FALSE
         if min(true.sum(), false.sum()) >= _LEAST_OF_EACH:
             rows = (firsts[matches.image] + matches.row)[true | false]
             weights[label] = _weights(matches.score[true | false], terms[rows], true[true | false], count)
-    return Context(weights)
+    return Context(weights) if weights.any() else None
 
 
 def _weights(scores: Array, terms: Array, true: Array, constant: int) -> Array:

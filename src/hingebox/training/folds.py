@@ -15,31 +15,39 @@ Split = tuple[Sequence[int], Dataset]
 """The images to train on, and the set to validate on."""
 
 _FOLDS = 4
-_MOST_HELD_OUT = 400
-"""Groups in a fold, about. More would cost much time and change little."""
+ENOUGH_IMAGES = 400
+"""To choose settings on. More would cost much time and change little."""
 _ENOUGH = ((16, 12), (8, 100), (4, 300))
 """Held-out groups, and objects of a typical class, with which no further fold needs its turn."""
 
 
 def validation_splits(
-    data: Dataset, val: Dataset | bool | None, seed: int, threads: int | None, progress: Progress
+    data: Dataset, val: Dataset | bool | None, many: bool, seed: int, threads: int | None, progress: Progress
 ) -> list[Split]:
+    """With ``many``, a large set holds out a whole quarter, not just enough to choose settings."""
     if isinstance(val, Dataset):
         if not set(val.classes) & set(data.classes):
             raise HingeboxError(
                 f"the validation set has none of the classes {', '.join(data.classes)}; check its labels"
             )
-        return [(range(len(data)), val.with_intensity(data.intensity))]
+        return [(range(len(data)), _shuffled(val, seed).with_intensity(data.intensity))]
     if val is not None and not val:
         return []
     groups = group_near_copies(data, threads)
-    masks = held_out_folds(groups, object_counts(data), seed)
+    masks = held_out_folds(
+        groups, object_counts(data), seed, _FOLDS if many else max(_FOLDS, len(data) // ENOUGH_IMAGES)
+    )
     if not masks and len(set(groups)) < len(data):
         progress.note("The images are too alike to hold any out; --val gives a set to validate on.")
-    return [(np.flatnonzero(~mask).tolist(), data[mask]) for mask in masks]
+    return [(np.flatnonzero(~mask).tolist(), _shuffled(data[mask], seed)) for mask in masks]
 
 
-def held_out_folds(groups: Array, counts: Array, seed: int) -> list[Array]:
+def _shuffled(data: Dataset, seed: int) -> Dataset:
+    """Validation may stop early, and files often come sorted by class."""
+    return data[np.random.default_rng(seed).permutation(len(data))]
+
+
+def held_out_folds(groups: Array, counts: Array, seed: int, folds: int = _FOLDS) -> list[Array]:
     """A mask of held-out images for each fold; none if there is too little to hold out.
 
     ``groups`` names each image's group, and ``counts[image, class]`` its objects.
@@ -49,7 +57,7 @@ def held_out_folds(groups: Array, counts: Array, seed: int) -> list[Array]:
     np.add.at(held, groups, counts)
     # The only group that shows some class must always be trained on.
     movable = held[:, (held > 0).sum(axis=0) == 1].sum(axis=1) == 0
-    folds = min(max(_FOLDS, len(held) // _MOST_HELD_OUT), int(held[movable].any(axis=1).sum()))
+    folds = min(folds, int(held[movable].any(axis=1).sum()))
     if not folds or movable.sum() < 2:
         return []
     folds = max(folds, 2)

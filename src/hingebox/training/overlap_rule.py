@@ -1,6 +1,7 @@
 """How much detections may overlap, from how much the labels do."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -39,6 +40,14 @@ def choose_suppression(
         if fixed_overlap is not None:
             overlap[k, k], cover[k, k] = fixed_overlap, 1
     return Suppression(overlap, cover, voting)
+
+
+def rules_to_try(rule: Suppression, exclusive: bool | None) -> list[Suppression]:
+    """``rule``, and the same with no class removing another. In a hard set, weak false alarms remove weaker truths."""
+    apart = replace(rule, overlap=np.where(np.eye(len(rule.overlap)), rule.overlap, 1))
+    if exclusive or np.array_equal(apart.overlap, rule.overlap):
+        return [rule]
+    return [rule, apart] if exclusive is None else [apart]
 
 
 def _neighbours(boxes: Boxes, classes: Sequence[str]) -> list[tuple[Array, Array, Array]]:

@@ -20,7 +20,7 @@ from hingebox.progress import Progress
 from hingebox.training.amounts import limit_seconds, memory_bytes
 from hingebox.training.checkpoint import Checkpoint
 from hingebox.training.confidence import fit_calibration
-from hingebox.training.course import Course
+from hingebox.training.course import run_trials
 from hingebox.training.folds import validation_splits
 from hingebox.training.methods import METHODS, choose_method, is_network, method_options
 from hingebox.training.outcome import (
@@ -31,9 +31,10 @@ from hingebox.training.outcome import (
     warn_if_blind,
     warn_if_goal_in_doubt,
 )
-from hingebox.training.overlap_rule import choose_suppression
+from hingebox.training.overlap_rule import choose_suppression, rules_to_try
 from hingebox.training.thresholds import Goal
 from hingebox.training.usable import object_counts, present_classes, readable_images, usable_boxes
+from hingebox.training.validation import Validation
 
 
 def train(
@@ -48,6 +49,7 @@ def train(
     precision: float | None = None,
     recall: float | None = None,
     overlap: float | None = None,
+    exclusive: bool | None = None,
     context: bool = False,
     seed: int = 0,
     threads: int | None = None,
@@ -68,6 +70,7 @@ def train(
     ``data``. ``val`` gives images to validate on instead, which are never trained on; ``False`` skips validation.
     ``threshold`` and ``overlap`` (the IoU above which the weaker of two detections goes) replace the chosen ones.
     ``precision`` or ``recall``, such as 0.95, sets each class's threshold to give that on the held-out images.
+    ``exclusive`` says whether a detection removes weaker ones of other classes in its place.
     ``context`` also learns to rescore each detection by the other classes in its image, and by where it lies.
 
     ``memory`` caps the caches. After ``time_limit``, such as ``"5m"`` or seconds, the best model so far is
@@ -81,8 +84,9 @@ def train(
     if not 0 <= (overlap or 0) <= 1:
         raise HingeboxError("overlap must lie between 0 and 1")
     goal = Goal(threshold, precision, recall)
-    if goal.rate is not None and val is False:
-        raise HingeboxError(f"a threshold for {goal.measure} needs held-out images; do not skip validation")
+    if val is False and (context or goal.rate is not None):
+        wish = "context" if context else f"a threshold for {goal.measure}"
+        raise HingeboxError(f"{wish} needs held-out images; do not skip validation")
     if not isinstance(val, Dataset) and val not in (None, True, False):
         raise HingeboxError(f"val must be a Dataset, or False to skip validation, not {val!r}")
     if resume and checkpoint is None:
@@ -109,8 +113,10 @@ def train(
         suppression = choose_suppression(
             data.boxes, data.classes, overlap, METHODS[method].voting, METHODS[method].demotes
         )
+        rules = rules_to_try(suppression, exclusive)
         if isinstance(pace, Checkpoint):
             settings = {"method": method, "seed": seed, "memory": cache_bytes, "overlap": overlap}
+            settings |= {"exclusive": exclusive, "context": context}
             settings |= {"data": data_digest, "validation": val_digest, "version": version("hingebox")}
             settings |= {"network": network and network.checksum}
             pace.begin(
@@ -128,11 +134,18 @@ def train(
             pace,
             **({"network": network} if network else {}),
         )
-        course = Course(data, suppression, workers, progress, pace)
-        model, choices = course.fit(learner, validation_splits(data, val, seed, threads, progress), context)
-        model = Detector(model, {}, {}, suppression, data.intensity).learn_cascade(data.images).model
-        rescoring, rescored = course.context(model, choices) if context else (None, choices)
+        validation = pace.keep("validation", lambda: Validation(data.classes, rules))
+        splits = validation_splits(data, val, context, seed, threads, progress)
+        run_trials(learner, splits, validation, workers, progress, pace)
+        rule = validation.choose_rule()
+        choices, suppression = validation.choose(rule), rules[rule]
+        model = learner.finish({name: choice.setting for name, choice in choices.items()} or None)
+        rescoring, rescored = validation.context(rule, choices) if context else (None, choices)
 
+    if rule:
+        progress.note("Classes may share a box, as held-out images score better so; --exclusive forbids it.")
+    if context and not rescoring:
+        progress.note("The held-out images show too few right and wrong detections to learn context from.")
     partial, outcomes = options.get("partial_labels"), {}
     for name, objects in zip(data.classes, object_counts(data).sum(axis=0).tolist(), strict=True):
         outcomes[name] = class_outcome(rescored.get(name), objects, goal, partial)
@@ -152,7 +165,7 @@ def train(
         progress.note("The time limit cut training short, so this is the best model so far.")
     detector = Detector(
         model, thresholds, floors, suppression, data.intensity, record, calibration, rescoring
-    )
+    ).learn_cascade(data.images)
     warn_if_goal_in_doubt(goal, outcomes)
     if not network:
         suggest_network(outcomes, progress)

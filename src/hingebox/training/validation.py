@@ -12,12 +12,16 @@ from hingebox.data.dataset import Dataset
 from hingebox.detector.context import Context
 from hingebox.detector.detector import suppress
 from hingebox.evaluation.matching import Matcher, Matches
-from hingebox.evaluation.precision import average_precision
+from hingebox.evaluation.precision import average_precision, precision_recall
 from hingebox.methods.model import Model, Setting, Trial
 from hingebox.parallel import SERIAL, Executor
 from hingebox.search.suppression import Suppression
+from hingebox.training.context_fit import fit_context
+from hingebox.training.folds import ENOUGH_IMAGES
 from hingebox.training.thresholds import LOWEST_FLOOR
 
+_RULE_MARGINS = (0.01, 0.0)
+"""In mean AP and mean F1."""
 _OVERLAPS = (0.5, 0.6, 0.7)
 """Averaging AP over these breaks ties towards tighter boxes, and is less noisy than AP50 alone."""
 
@@ -30,20 +34,16 @@ class Choice:
     saw_background: bool
 
 
-def detect_as_trained(
-    models: Sequence[Model], rule: Suppression, floor: float, data: Dataset, executor: Executor
-) -> Iterator[list[Boxes]]:
-    """For each image, each model's detections above ``floor``."""
-    return executor.map(partial(_detect, models, rule, floor), (data[[row]] for row in range(len(data))))
-
-
-def _detect(models: Sequence[Model], rule: Suppression, floor: float, image: Dataset) -> list[Boxes]:
+def _detect(models: Sequence[Model], rules: Sequence[Suppression], image: Dataset) -> list[list[Boxes]]:
+    """``[model][rule]``."""
     pixels, border = as_trained(image, 0)
     found = []
     for model in models:
-        candidates = model.search(pixels, np.full(len(model.classes), floor), model.size_ranges, SERIAL)
-        kept = suppress(candidates.replace(parts=None, extras=None), model.classes, rule)
-        found.append(kept.shifted(-border, -border))
+        candidates = model.search(
+            pixels, np.full(len(model.classes), LOWEST_FLOOR), model.size_ranges, SERIAL
+        )
+        plain = candidates.replace(parts=None, extras=None)
+        found.append([suppress(plain, model.classes, rule).shifted(-border, -border) for rule in rules])
     return found
 
 
@@ -51,54 +51,88 @@ def _detect(models: Sequence[Model], rule: Suppression, floor: float, image: Dat
 class Validation:
     """Held-out detections, pooled over folds."""
 
+    classes: Sequence[str]
+    rules: Sequence[Suppression]
+    """To choose among; the first is the fallback."""
     folds: int = 0
     """How many are done."""
     _truth: list[Boxes] = field(default_factory=list)
     _sizes: list[list[int]] = field(default_factory=list)
-    _found: list[list[Boxes]] = field(default_factory=list)
-    """``[image][trial]``."""
+    _found: list[list[list[Boxes]]] = field(default_factory=list)
+    """``[image][trial][rule]``. Past `ENOUGH_IMAGES` there is only the first trial."""
     _settings: Sequence[Mapping[str, Setting]] = ()
     _in_fold: int = 0
     """Images done."""
 
-    def adding(
-        self, trials: Sequence[Trial], held_out: Dataset, rule: Suppression, executor: Executor
-    ) -> Iterator[None]:
+    def adding(self, trials: Sequence[Trial], held_out: Dataset, executor: Executor) -> Iterator[None]:
         """Detect in those of a fold's images that are not done yet, and pause after each."""
-        rest, self._settings = held_out[self._in_fold :], [trial.settings for trial in trials]
-        results = detect_as_trained([trial.model for trial in trials], rule, LOWEST_FLOOR, rest, executor)
-        for size, boxes, found in zip(rest.sizes.tolist(), rest.boxes, results, strict=True):
-            self._found.append(found)
-            self._truth.append(boxes)
-            self._sizes.append(size)
-            self._in_fold += 1
-            yield
+        self._settings, models = [trial.settings for trial in trials], [trial.model for trial in trials]
+        rest, room = held_out[self._in_fold :], max(ENOUGH_IMAGES - len(self._found), 0)
+        for tried, data in ((models, rest[:room]), (models[:1], rest[room:])):
+            results = executor.map(partial(_detect, tried, self.rules), (data[[k]] for k in range(len(data))))
+            for size, boxes, found in zip(data.sizes.tolist(), data.boxes, results, strict=True):
+                self._found.append(found)
+                self._truth.append(boxes)
+                self._sizes.append(size)
+                self._in_fold += 1
+                yield
         self.folds, self._in_fold = self.folds + 1, 0
 
-    def choose(self, classes: Sequence[str]) -> dict[str, Choice]:
+    def choose_rule(self) -> int:
+        """The first, unless another is clearly better by AP and no worse at the best threshold."""
+        merits = []
+        for rule in range(len(self.rules) if self._found else 0):
+            matcher = self._matcher(0, rule)
+            matches = [each for name in self.classes if (each := matcher.voc(name)).objects]
+            merits.append(
+                np.sum([(average_precision(m), _best_f1(m)) for m in matches], axis=0) / max(len(matches), 1)
+            )
+        return next((k for k, each in enumerate(merits) if np.all(each >= merits[0] + _RULE_MARGINS)), 0)
+
+    def choose(self, rule: int) -> dict[str, Choice]:
         """The first setting, unless another beats it by more than chance would on so few objects."""
-        matchers = [Matcher(found, self._truth) for found in zip(*self._found, strict=True)]
+        if not self._found:
+            return {}
+        matchers = [self._matcher(trial, rule, ENOUGH_IMAGES) for trial in range(len(self._settings))]
         # Crops show nothing of false alarms.
         saw_background = not all(
             crop_border(boxes.xyxy, *size) for boxes, size in zip(self._truth, self._sizes, strict=True)
         )
-        choices = {}
-        for name in classes if matchers else ():
+        choices, whole = {}, self._matcher(0, rule)
+        for name in self.classes:
             matches = [[matcher.voc(name, overlap) for overlap in _OVERLAPS] for matcher in matchers]
             merit = np.nan_to_num([np.mean([average_precision(each) for each in trial]) for trial in matches])
             merit[0] += 0.15 / np.sqrt(max(matches[0][0].objects, 1))
             best = int(merit.argmax())
-            choices[name] = Choice(
-                self._settings[best][name], matches[best][0], len(self._truth), saw_background
+            seen = (
+                (matches[best][0], min(len(self._truth), ENOUGH_IMAGES))
+                if best
+                else (whole.voc(name), len(self._truth))
             )
+            choices[name] = Choice(self._settings[best][name], *seen, saw_background)
         return choices
 
-    def rescored(self, choices: Mapping[str, Choice], context: Context) -> dict[str, Choice]:
-        """The same choices, matched on the scores that ``context`` gives."""
-        classes, found = list(choices), []
+    def context(self, rule: int, choices: Mapping[str, Choice]) -> tuple[Context | None, dict[str, Choice]]:
+        """Context learned from the held-out detections, and the same choices matched on the scores that it gives."""
+        classes = self.classes
+        context = fit_context([each[0][rule] for each in self._found], self._truth, self._sizes, classes)
+        if context is None:
+            return None, dict(choices)
         trials = [[each[name] for each in self._settings].index(choices[name].setting) for name in classes]
-        for by_trial, (width, height) in zip(self._found, self._sizes, strict=True):
-            chosen = [by_trial[k][by_trial[k].label == name] for k, name in zip(trials, classes, strict=True)]
-            found.append(context.rescored(Boxes.concatenate(chosen), classes, width, height))
-        matcher = Matcher(found, self._truth)
-        return {name: replace(choice, matches=matcher.voc(name)) for name, choice in choices.items()}
+        count, found = min(choice.images for choice in choices.values()), []
+        for by_trial, (width, height) in zip(self._found[:count], self._sizes, strict=False):
+            pairs = zip((by_trial[trial][rule] for trial in trials), classes, strict=True)
+            chosen = Boxes.concatenate([boxes[boxes.label == name] for boxes, name in pairs])
+            found.append(context.rescored(chosen, classes, width, height))
+        matcher = Matcher(found, self._truth[:count])
+        return context, {
+            name: replace(each, matches=matcher.voc(name), images=count) for name, each in choices.items()
+        }
+
+    def _matcher(self, trial: int, rule: int, count: int | None = None) -> Matcher:
+        return Matcher([each[trial][rule] for each in self._found[:count]], self._truth[:count])
+
+
+def _best_f1(matches: Matches) -> float:
+    _, precision, recall = precision_recall(matches)
+    return float((2 * precision * recall / np.maximum(precision + recall, 1e-9)).max(initial=0))
