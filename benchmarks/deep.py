@@ -51,9 +51,12 @@ def accuracy(folder: Path, given: argparse.Namespace) -> None:
 def voc(folder: Path, given: argparse.Namespace) -> None:
     train, test = hb.read_dataset(folder, "trainval"), hb.read_dataset(folder, "test")
     train = train[np.random.default_rng(0).permutation(len(train))[: given.images]]
-    detector = trained(train, given, image_cells=given.image_cells, views=1)
+    detector = trained(train, given, image_cells=given.image_cells, views=1, val=False)
     found = pascal.in_chunks(
-        test, lambda image: detector.detect(image, all=True, fast=given.fast, threads=1), None, given.threads
+        test,
+        lambda image: detector.detect(image, all=True, fast=given.fast, threads=1),
+        given.keep,
+        given.threads,
     )
     pascal.print_table({f"{given.features}, {len(train)} images": pascal.precisions(found, test)})
 
@@ -130,6 +133,7 @@ def main() -> None:
     )
     parser.add_argument("--first-draw", type=int, default=0, help="1 skips the first images")
     parser.add_argument("--image-cells", type=int, help="for voc")
+    parser.add_argument("--keep", type=Path, help="for voc: a folder of detections, so that a run can go on")
     parser.add_argument("--fast", action="store_true", help="detect with 8-bit arithmetic")
     parser.add_argument("--threads", type=int, default=1)
     given = parser.parse_args()

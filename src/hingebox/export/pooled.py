@@ -22,7 +22,8 @@ def search(model: PooledModel, request: Request) -> GraphBoxes:
         picture = resized[window.shape][:, top:bottom, left:right]
         cells = network_grid(model.features, picture)
         found.append(model.boxes(algebra, picture, cells, window, (width, height), request.floors))
-    return GraphBoxes(*(graph.concatenate(column) for column in zip(*found, strict=True)))
+    xyxy, labels, scores = map(graph.concatenate, zip(*found, strict=True))
+    return GraphBoxes(xyxy, labels, scores)
 
 
 class _GraphAlgebra:

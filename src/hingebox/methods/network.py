@@ -43,7 +43,7 @@ def _sample(backbone: Backbone, images: int, seed: int, item: tuple[int, Dataset
     number, data = item
     boxes, random = data.boxes[0].xyxy, np.random.default_rng([seed, number])
     box = random.choice(boxes)
-    cell = max(np.sqrt(area(box)) / _CELLS_ACROSS, 1)
+    cell = max(float(np.sqrt(area(box))) / _CELLS_ACROSS, 1)
     first = np.maximum((box[:2] + box[2:] - cell * _CELLS_AROUND) / 2, 0).astype(int)
     side = int(cell * _CELLS_AROUND)
     crop = data.pixels(0)[first[1] : first[1] + side, first[0] : first[0] + side]

@@ -100,6 +100,16 @@ def test_a_network_is_found_again_only_by_its_own_weights(tmp_path, monkeypatch)
         Backbone.from_state(state | {"sha256": "../elsewhere"})
 
 
+def test_weights_beside_an_onnx_file_are_part_of_its_checksum(tmp_path):
+    paths = [tmp_path / name / "net.onnx" for name in "ab"]
+    for seed, path in enumerate(paths):
+        path.parent.mkdir()
+        model = onnx.load(save_tiny_network(path, seed))
+        onnx.save(model, path, save_as_external_data=True, location="net.data", size_threshold=0)
+    assert paths[0].read_bytes() == paths[1].read_bytes()
+    assert weight_files.checksum(paths[0]) != weight_files.checksum(paths[1])
+
+
 def test_unusable_files_are_named(tmp_path):
     graph = Graph()
     image = graph.input("image", np.float32, (1, 3, "height", "width"))

@@ -51,8 +51,15 @@ def test_it_finds_unseen_objects_tightly_from_one_pass_of_each_view(training):
     assert passes == 8 * 3 and notes.done == pytest.approx(notes.expected)
 
 
-def test_threads_and_validation_do_not_change_the_model(detector, network):
-    other = hb.train(scenes(8, CLASSES), features=network, zoom=1, views=3, threads=1, val=False)
+class Elsewhere:
+    """Like another process, it sees only copies."""
+
+    def map(self, work, items):
+        return (pickle.loads(pickle.dumps(work))(pickle.loads(pickle.dumps(item))) for item in items)
+
+
+def test_workers_and_validation_do_not_change_the_model(detector, network):
+    other = hb.train(scenes(8, CLASSES), features=network, zoom=1, views=3, executor=Elsewhere(), val=False)
     for name, array in detector.model.state()[1].items():
         np.testing.assert_array_equal(other.model.state()[1][name], array)
 

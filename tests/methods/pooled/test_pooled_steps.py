@@ -71,7 +71,8 @@ def test_other_sizes_add_or_move_octaves():
     assert octaves(extents, usual, usual) == range(1)
     assert octaves(extents, [(5, 90)], usual) == range(-2, 1)
     assert octaves(extents, [(25, 400)], usual) == range(3)
-    assert octaves(extents, [(200, 400)], usual) == range(2, 4)
+    assert octaves(extents, [(200, 400)], usual) == range(2, 3)
+    assert octaves(extents, [(25, 40)], usual) == octaves(extents, [(60, 90)], usual) == range(1)
 
 
 def test_views_beyond_the_memory_come_back_from_disk():

@@ -12,7 +12,7 @@ from hingebox.features.hog import GREY_CHANNELS, TRUNCATION
 from hingebox.features.network.cells import NetworkCells
 from hingebox.features.network.memory import Memory
 from hingebox.features.resize import resize
-from hingebox.simd import aligned
+from hingebox.memory import aligned
 
 CHANNELS = 63
 """Principal components. The truncation channel lies among them, where it does in HOG."""
@@ -57,10 +57,8 @@ class NetworkFeatures:
         for cell in cell_sizes:
             cells = self._cells(picture, cell)
             grid = aligned((*cells.shape[:2], self.channels), spare=8 * self.channels)
-            grid[..., :TRUNCATION], grid[..., GREY_CHANNELS:] = (
-                cells[..., :TRUNCATION],
-                cells[..., TRUNCATION:],
-            )
+            grid[..., :TRUNCATION] = cells[..., :TRUNCATION]
+            grid[..., TRUNCATION + 1 :] = cells[..., TRUNCATION:]
             grid[..., TRUNCATION] = 0
             grid *= CELL_LENGTH
             grids.append(grid)

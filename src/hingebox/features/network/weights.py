@@ -6,6 +6,7 @@ import tempfile
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -59,8 +60,23 @@ def weights_file(source: str | os.PathLike[str]) -> Path:
 
 
 def checksum(path: Path) -> str:
+    """The file's SHA-256; for an ONNX file that keeps its weights beside it, that of the two joined into one."""
+    if architecture(path) == OWN_GRAPH:
+        tensors = _own_graph(path, whole=False).graph.initializer
+        if any(tensor.external_data for tensor in tensors):
+            return hashlib.sha256(_own_graph(path, whole=True).SerializeToString()).hexdigest()
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _own_graph(path: Path, whole: bool) -> Any:
+    with needing("deep", "pretrained features"):
+        import onnx
+        from google.protobuf.message import DecodeError
+    try:
+        return onnx.load(path, load_external_data=whole)
+    except (DecodeError, OSError, ValueError, onnx.checker.ValidationError) as error:
+        raise HingeboxError(f"{path} is damaged or incomplete ({error}); copy it again") from error
 
 
 def architecture(path: Path) -> str:
@@ -71,7 +87,8 @@ def architecture(path: Path) -> str:
             names = file.keys()
     except SafetensorError as error:
         raise HingeboxError(f"{path} is damaged or holds no weights ({error}); download it again") from error
-    for name, each in PUBLISHED.items():
+    # DINOv2 with registers has all the same tensors, and would give wrong features without its own.
+    for name, each in PUBLISHED.items() if "embeddings.register_tokens" not in names else ():
         ending = ".".join(each.mark.split(".")[-2:])
         if each.mark in names and sum(tensor.endswith(ending) for tensor in names) == each.blocks:
             return name
@@ -90,13 +107,12 @@ def cached_graph(checksum: str, int8: bool) -> Path:
 def build_graph(source: Path, architecture: str, int8: bool, target: Path) -> None:
     with needing("deep", "pretrained features"):
         import onnx
-        from google.protobuf.message import DecodeError
 
         from hingebox.features.network import dinov2, resnet
         from hingebox.onnx_graph import Graph
     try:
         if architecture == OWN_GRAPH:
-            model = onnx.load(source)
+            model = _own_graph(source, whole=True)
         else:
             graph = Graph()
             image = graph.input("image", np.float32, (1, 3, "height", "width"))
@@ -107,7 +123,7 @@ def build_graph(source: Path, architecture: str, int8: bool, target: Path) -> No
                 else resnet.layers(image, weights)
             )
             model = graph.model({f"layer{number}": layer for number, layer in enumerate(layers)})
-    except (KeyError, TypeError, DecodeError, onnx.checker.ValidationError) as error:
+    except (KeyError, TypeError) as error:
         raise HingeboxError(f"{source} is damaged or incomplete ({error}); copy it again") from error
     with replacing(target) as scratch:
         onnx.save(model, scratch)

@@ -4,7 +4,7 @@ Detection is written once, against `Algebra`. `NUMPY` runs it, and export passes
 """
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -50,7 +50,8 @@ class Algebra(Protocol):
 
 
 class _NumPy:
-    constant, log, sqrt, nonzero = map(staticmethod, (np.asarray, np.log, np.sqrt, np.flatnonzero))
+    constant, nonzero = staticmethod(np.asarray), staticmethod(np.flatnonzero)
+    log, sqrt = np.log, np.sqrt
     resize, packed = staticmethod(resize), staticmethod(np.ascontiguousarray)
 
     def join(self, pieces: Sequence[Array], axis: int) -> Array:
@@ -80,7 +81,7 @@ class _NumPy:
         return order[Suppression(np.full((1, 1), overlap), np.ones((1, 1))).keep(xyxy[order], 0 * order)]
 
 
-NUMPY: Algebra = _NumPy()  # type: ignore[assignment]
+NUMPY = cast(Algebra, _NumPy())
 
 
 @kernel

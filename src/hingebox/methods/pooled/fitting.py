@@ -57,7 +57,7 @@ def fit_windows(rounds: Sequence[Rows], images: Sequence[int], objects: int) -> 
     grams, moments = zip(*(_moments(r.features, r.targets, r.among(images)) for r in rounds), strict=True)
     ridge = np.full(len(moments[0]), _WINDOW_RIDGE / objects**0.5)
     ridge[-2:] *= (0.1, 0.001)  # the prior on shapes, and the bias
-    return _solve(sum(grams), ridge, sum(moments)).astype(np.float32)
+    return _solve(np.sum(grams, axis=0), ridge, np.sum(moments, axis=0)).astype(np.float32)
 
 
 def fit_fit(rows: Rows, images: Sequence[int], objects: int) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from hingebox.boxes import Array, iou
 from hingebox.data.dataset import Dataset
 from hingebox.features.network.backbone import Backbone
-from hingebox.features.network.cells import cell_layer, learn_projection
+from hingebox.features.network.cells import NetworkCells, cell_layer, learn_projection
 from hingebox.features.network.memory import Memory
 from hingebox.methods.model import Setting, Trial
 from hingebox.methods.pace import Pace
@@ -32,6 +32,7 @@ _USUAL_C = 1.0
 _IMAGES_TO_CHOOSE_C = 40
 """With fewer, held-out images choose no better than chance."""
 _PROJECTION_VIEWS, _HARD_WINDOW_VIEWS = 32, 150
+_FAIR_SHARE = 0.15
 _LAYER_BYTES_A_CELL = 10_000
 _NETWORK_SHARE, _TRIAL_SHARE = 0.6, 0.75
 """Of a time limit."""
@@ -73,10 +74,8 @@ class PooledLearner:
         self.progress.expect(views * (_STEPS_A_PASS + 2) + len(self.dataset) + sum(map(len, folds)))
 
     def trials(self, images: Sequence[int]) -> list[Trial]:
-        views = self._views
-        if self.pace.out_of_time(_TRIAL_SHARE) or not any(
-            len(v.xyxy) for v in views if v.image in set(images)
-        ):
+        views, wanted = self._views, set(images)
+        if self.pace.out_of_time(_TRIAL_SHARE) or not any(len(v.xyxy) for v in views if v.image in wanted):
             return []
         models = dict(zip(self.Cs, self._models(images, self.Cs), strict=True))
         return [
@@ -97,12 +96,11 @@ class PooledLearner:
     def _models(self, images: Sequence[int], Cs: Sequence[float]) -> Iterator[PooledModel]:
         """Only these images' rows and labels are fitted. Which boxes were drawn and mined depends on all."""
         examples, classes, wanted = self._examples, len(self.dataset.classes), set(images)
-        views, objects = [view for view in self._views if view.image in wanted], self._objects(images)
-        shapes, extents = class_shapes(views, classes)
+        views = [view for view in self._views if view.image in wanted]
+        objects, (shapes, extents) = self._objects(views), class_shapes(views, classes)
+        maps, _ = self._maps if len(views) == len(self._views) else fit_maps(views, classes, self.executor)
         common = {
-            "maps": (
-                self._maps if len(views) == len(self._views) else fit_maps(views, classes, self.executor)
-            )[0],
+            "maps": maps,
             "windows": fit_windows(examples.windows, images, objects),
             "sides": fit_sides(examples.sides, images, objects),
             "fit": fit_fit(examples.fit, images, objects),
@@ -116,11 +114,19 @@ class PooledLearner:
                 tuple(self.dataset.classes), self.plan.size_ranges, self._features, self.plan.scale, head
             )
 
-    def _objects(self, images: Sequence[int]) -> int:
-        return max(sum(len(self.dataset.boxes[image]) for image in images), 1)
+    def _objects(self, views: Sequence[View]) -> int:
+        return sum(len(self.dataset.boxes[image]) for image in {view.image for view in views})
+
+    @property
+    def _features(self) -> NetworkCells:
+        return self._network_passes[0]
+
+    @property
+    def _views(self) -> list[View]:
+        return self._network_passes[1]
 
     @cached_property
-    def _views(self) -> list[View]:
+    def _network_passes(self) -> tuple[NetworkCells, list[View]]:
         """The projection is learned from the first views, whose layers are kept until it is known."""
         camera, shelf = Camera(self.backbone, self.plan.scale, self.plan.largest), Shelf(self.memory // 3)
         order, essential = self._order()
@@ -137,34 +143,30 @@ class PooledLearner:
             self.progress.advance("Running the network", _STEPS_A_PASS)
             if len(samples) >= essential and self.pace.out_of_time(_NETWORK_SHARE / 2):
                 break
-        self._features = learn_projection(self.backbone, (cells for cells, _, _ in samples), CHANNELS)
+        features = learn_projection(self.backbone, (cells for cells, _, _ in samples), CHANNELS)
         again = [request for request, (_, layers, _) in zip(first, samples, strict=False) if layers is None]
         rest = again + requests[len(samples) :]
         for _, layers, view in samples:
             if layers is not None:
                 rows, columns = (side // DETAIL for side in view.detail.shape[:2])
                 shelf.add(
-                    replace(
-                        view, cells=self._features.reduce(layers, rows, columns).astype(np.float16, order="C")
-                    )
+                    replace(view, cells=features.reduce(layers, rows, columns).astype(np.float16, order="C"))
                 )
         done = len(shelf.views)
         del samples
-        for views in self.executor.map(partial(camera.views, self._features), rest):
+        for views in self.executor.map(partial(camera.views, features), rest):
             for view in views:
                 shelf.add(view)
             self.progress.advance("Running the network", _STEPS_A_PASS)
             done += 1
             if essential <= done < len(requests) and self.pace.out_of_time(_NETWORK_SHARE):
                 break
-        return shelf.views
+        return features, shelf.views
 
     def _order(self) -> tuple[list[int], int]:
         """The images at random, but led by one for each class, which no time limit leaves out; and how many lead."""
-        order, boxes = (
-            np.random.default_rng(self.seed).permutation(len(self.dataset)).tolist(),
-            self.dataset.boxes,
-        )
+        order = np.random.default_rng(self.seed).permutation(len(self.dataset)).tolist()
+        boxes = self.dataset.boxes
         leading = {
             next(image for image in order if name in boxes[image].label[~boxes[image].difficult])
             for name in self.dataset.classes
@@ -187,7 +189,7 @@ class PooledLearner:
             np.concatenate([view.labels[~view.ignored] for view in views]), minlength=classes
         )
         sampler = Sampler(counts, len(views), *class_shapes(views, classes), self.seed)
-        objects = self._objects(everything)
+        objects = self._objects(views)
         sides, random_windows = self._gathered(self.executor.map(sampler.first, items))
         harder = partial(sampler.hard_windows, fit_windows([random_windows], everything, objects))
         some = items[:: max(2, math.ceil(len(items) / _HARD_WINDOW_VIEWS))]
@@ -216,6 +218,5 @@ class PooledLearner:
             first, second = np.nonzero(iou(view.xyxy, view.xyxy) > SAME_OBJECT)
             np.add.at(shared, (view.labels[first], view.labels[second]), 1)
             np.add.at(counts, view.labels, 1)
-        return (shared <= 0.15 * np.minimum(counts, counts[:, None])).astype(np.float32) * (
-            1 - np.eye(classes, dtype=np.float32)
-        )
+        rivals = shared <= _FAIR_SHARE * np.minimum(counts, counts[:, None])
+        return (rivals & ~np.eye(classes, dtype=bool)).astype(np.float32)

@@ -78,8 +78,13 @@ def windows(width: int, height: int, cell: float, largest: float) -> Iterator[Wi
 
 
 def octaves(extents: Array, asked: Sequence[Sequence[float]], usual: Sequence[Sequence[float]]) -> range:
-    """The doublings of the cell at which to look. One pass finds the ``usual`` sizes, which cover ``extents``."""
-    asked_sizes = np.array(asked, float).clip(1e-3, 1e9)
-    steps = np.where(np.equal(asked, usual), 0, np.log2(asked_sizes / extents))
-    finest, coarsest = np.floor(steps[:, 0].min() + 0.25), np.ceil(steps[:, 1].max() - 0.25)
-    return range(int(min(finest, coarsest)), int(max(finest, coarsest)) + 1)
+    """The fewest doublings of the cell that find the sizes ``asked`` for.
+
+    With none, one pass finds each class's ``extents``, which stand for the ``usual`` sizes.
+    """
+    wanted, covered = ([np.min(each, axis=0)[0], np.max(each, axis=0)[1]] for each in (asked, extents))
+    steps = np.log2(np.clip(wanted, 1e-3, 1e9) / covered) * ~np.equal(asked, usual).all(axis=0)
+    finest, coarsest = math.floor(steps[0] + 0.25), math.ceil(steps[1] - 0.25)
+    if finest >= coarsest:
+        finest = coarsest = min(max(coarsest, 0), finest)
+    return range(finest, coarsest + 1)

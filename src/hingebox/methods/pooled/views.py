@@ -1,6 +1,7 @@
 """Views of the training images. Each passes through the network once, and is then kept in memory or on disk."""
 
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import IO
 
@@ -51,12 +52,12 @@ class Camera:
     scale: Scale
     largest: float
 
-    def pictures(self, request: Request) -> list[tuple[Array, View]]:
+    def pictures(self, request: Request) -> Iterator[tuple[Array, View]]:
         """A picture for each window of the image, with a view that lacks only its cells."""
         (pixels, border), boxes, look = as_trained(request.data, 0), request.data.boxes[0], request.look
         height, width = pixels.shape[:2]
         labels = np.array([request.data.classes.index(name) for name in boxes.label], int)
-        stride, found = cell_layer(self.backbone).stride, []
+        stride = cell_layer(self.backbone).stride
         for window in windows(width, height, self.scale.cell(width, height) / look.zoom, self.largest):
             picture = window.picture(pixels, stride)
             rows, columns = len(window.down.whole), len(window.across.whole)
@@ -65,15 +66,14 @@ class Camera:
             shown = area(xyxy) / area(whole)
             if look.mirrored:
                 picture = np.ascontiguousarray(picture[:, :, ::-1])
-                xyxy = xyxy[:, [2, 1, 0, 3]] * np.float32([-1, 1, -1, 1]) + np.float32([columns, 0] * 2)
+                xyxy[:, ::2] = columns - xyxy[:, 2::-2]
             if look.gamma != 1:
-                picture = (picture.clip(0) / 255) ** look.gamma * np.float32(look.gains)[:, None, None]
-                picture = picture.clip(0, 1) * 255
+                gains = np.array(look.gains, np.float32)[:, None, None]
+                picture = 255 * np.minimum((picture.clip(0) / 255) ** look.gamma * gains, 1)
             fine, kept = detail(NUMPY, picture, rows, columns).astype(np.float16, order="C"), shown > 0.05
             ignored = boxes.difficult | (shown < _MOSTLY_SHOWN)
             view = View(request.image, fine, fine, xyxy[kept], labels[kept], ignored[kept], digest(picture))
-            found.append((picture, view))
-        return found
+            yield picture, view
 
     def views(self, features: NetworkCells, request: Request) -> list[View]:
         return [
@@ -86,7 +86,9 @@ class Camera:
     ) -> tuple[Array, list[Array] | None, View]:
         """Cells to learn the projection from and, if the view is one tile, its layers, to project them later."""
         pictures = self.pictures(item[1])
-        picture, view = max(pictures, key=lambda each: len(each[1].xyxy))
+        (picture, view), alone = next(pictures), True
+        for other in pictures:
+            (picture, view), alone = max((picture, view), other, key=lambda each: len(each[1].xyxy)), False
         pieces = [piece for band in tiles(self.backbone, picture) for piece in band]
         down, across, piece = pieces[len(pieces) // 2]
         layers, boxes = layer_cells(self.backbone, piece, fast=True), view.xyxy
@@ -94,7 +96,7 @@ class Camera:
         cells = sample_cells(
             self.backbone, layers, (len(down.whole), len(across.whole)), boxes, count, [seed, item[0]]
         )
-        return cells, layers if len(pictures) == len(pieces) == 1 else None, view
+        return cells, layers if alone and len(pieces) == 1 else None, view
 
 
 class Shelf:
