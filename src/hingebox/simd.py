@@ -11,14 +11,12 @@ from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import config, types
-from numba.core import cgutils
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 
-from hingebox.memory import aligned as aligned
-
-_features = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_features = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 16 if "+avx512f" in _features else 8
 """Floats in the widest vector worth using."""
 

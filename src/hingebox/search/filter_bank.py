@@ -61,9 +61,9 @@ class Plan:
         its other sides. It is right where ``wanted[grid, group]``, except from ``unread`` cells before the
         grid's end, along an axis where that is positive.
         """
-        self.wanted, used = np.ascontiguousarray(wanted), wanted.any(axis=1)
-        self.grids = used.nonzero()[0].tolist()
-        groups = wanted.any(axis=0).nonzero()[0]
+        self.wanted, used = np.ascontiguousarray(wanted), wanted.sum(axis=1) > 0
+        self.grids = np.flatnonzero(used).tolist()
+        groups = np.flatnonzero(wanted.any(axis=0))
         self.twos = [groups[first : first + 2].copy() for first in range(0, len(groups), 2)]
         # Further out than a filter reaches, its response is constant and needs no tile.
         self.lead = np.minimum(margin, SUPPORT - 1)

@@ -34,9 +34,10 @@ def transform(values: list[Complex]) -> list[Complex]:
 
 def line(source: Memory, step: int, inverse: bool) -> list[Complex]:
     """The transform of a row or column of a scratch tile. The inverse is not scaled."""
-    order = -1 if inverse else 1
     values = [((source + step * k).load(), (source + (step * k + LANES)).load()) for k in range(TILE)]
-    return [value[::order] for value in transform([value[::order] for value in values])]
+    if inverse:
+        return [(b, a) for a, b in transform([(b, a) for a, b in values])]
+    return transform(values)
 
 
 def transform_columns(tile: Memory, kept_rows: int, inverse: bool) -> None:

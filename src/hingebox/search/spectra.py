@@ -81,8 +81,8 @@ def _multiply(
                             (real + vectors * (LANES * LANES * (1 + term))).prefetch()
                         c, d = real.load(), (real + vectors * (LANES * LANES)).load()
                         weights.append((c, -(c + d), d - c)[term])
-                    for row, start in inputs.items():
-                        value = (start + (first + lane)).broadcast()
+                    for row, source in inputs.items():
+                        value = (source + (first + lane)).broadcast()
                         for group, weight in enumerate(weights):
                             sums[row, group].value += value * weight
 

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from hingebox.boxes import Array
+from hingebox.features.hog import Hog
 from hingebox.features.pyramid import Pyramid
 from hingebox.methods.star.scan import COMPONENT, Plans, Scanner
 from hingebox.parallel import Executor
@@ -16,6 +17,7 @@ class Cascade:
 
     def __init__(self, scanner: Scanner, displacement: int) -> None:
         self.scanner, components, features = scanner, scanner.components, scanner.spec.features
+        assert isinstance(features, Hog)
         parts = [part for c in components for part in c.parts]
         # The strongest come first. Rounding gives a part and its mirror image the same turn.
         strengths = np.array([*(np.linalg.norm(part.astype(float)) for part in parts), -1]).round(9)

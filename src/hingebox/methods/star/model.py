@@ -81,7 +81,7 @@ class StarModel:
     def with_pruning(self, images: Iterable[Array]) -> "StarModel":
         """With the cascade's thresholds learned from these images, at the finest scale that is searched."""
         cell = self.spec.cell_size(np.median(self.levels(self.size_ranges)[:, 0]))
-        return replace(self, pruning=learn_pruning(self.cascade, images, cell))
+        return replace(self, pruning=learn_pruning(self.cascade, images, float(cell)))
 
     def quicker(self, cascaded: bool, levels_per_octave: int | None) -> "StarModel":
         """The same templates, searched with the cascade or on a pyramid of another density."""

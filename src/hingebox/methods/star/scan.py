@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
+from threading import Lock
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -22,6 +23,7 @@ COMPONENT, LEVEL, ROW, COLUMN = range(4)
 
 _NOTHING = np.empty((0, 0, 0), np.float32)
 _MOST_PLANS = 256
+_MAKING_A_BANK = Lock()
 
 
 @dataclass(frozen=True)
@@ -150,12 +152,17 @@ class Scanner:
                     self.pieces.append(piece)
                 terms.append((index, number, y, x))
         self.piece_terms = np.array(terms, np.int64).reshape(-1, 4)
+        self._bank: _Bank | None = None
         self._plans: Plans[_Work] = Plans()
         self.filter_count = len(self.rests) + len(self.pieces)
 
-    @cached_property
+    @property
     def bank(self) -> _Bank:
-        return _Bank(self)
+        """Made on first use, since the cascade needs none, and by one thread, since it is large."""
+        if self._bank is None:
+            with _MAKING_A_BANK:
+                self._bank = self._bank or _Bank(self)
+        return self._bank
 
     def biases(self, chain: range) -> Array:
         """``[grid, component]``."""
