@@ -165,9 +165,9 @@ class Graph:
             each if each is None or isinstance(each, Tensor) else self.constant(each) for each in inputs
         ]
         names = [next(self._names) for _ in range(outputs)]
-        node = helper.make_node(
-            operator, [each.name if each is not None else "" for each in tensors], names, **attributes
-        )
+        given = [each.name if each is not None else "" for each in tensors]
+        # ONNX Runtime 1.20 names fused nodes after their sources, and refuses two of one name.
+        node = helper.make_node(operator, given, names, name=names[0], **attributes)
         types = onnx.shape_inference.infer_node_outputs(
             onnx.defs.get_schema(operator, OPSET),
             node,
