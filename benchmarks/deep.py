@@ -39,7 +39,8 @@ def accuracy(folder: Path, given: argparse.Namespace) -> None:
     train, test, rows = hb.read_dataset(folder, "train"), hb.read_dataset(folder, "test"), []
     for draw in range(given.first_draw, given.draws + 1):
         data = drawn(train, given.images, draw)
-        result = hb.evaluate(trained(data, given), test, given.threads, fast=given.fast)
+        # With few images validation sets only thresholds and confidences, so the draws skip it.
+        result = hb.evaluate(trained(data, given, val=not draw), test, given.threads, fast=given.fast)
         which = f"draw {draw}" if draw else f"first {len(data)}"
         print(f"| {folder.name} | {which} | {result.ap50:.3f} | {result.ap75:.3f} |", flush=True)
         rows += [(result.ap50, result.ap75)] * bool(draw)

@@ -8,6 +8,7 @@ from scipy.ndimage import map_coordinates
 from hingebox.methods.pooled.algebra import NUMPY
 from hingebox.methods.pooled.examples import Rows
 from hingebox.methods.pooled.fitting import _OWN_RIDGE, _SHARED_RIDGE, fit_sides
+from hingebox.methods.pooled.pairs import paired_views
 from hingebox.methods.pooled.scale import octaves
 from hingebox.methods.pooled.sheet import CHANNELS, DETAIL, DETAIL_CHANNELS, MAPS, Sheet
 from hingebox.methods.pooled.views import Shelf, View
@@ -81,3 +82,21 @@ def test_views_beyond_the_memory_come_back_from_disk():
         shelf.add(View(0, cells, detail, *[np.empty(0)] * 3, b""))
     np.testing.assert_array_equal([(view.cells, view.detail) for view in shelf.views], arrays)
     assert [np.shares_memory(view.cells, arrays) for view in shelf.views] == [True, False, False, False]
+
+
+@given(st.integers(0, 1000))
+def test_a_pairs_boxes_touch_and_lie_on_their_objects(seed):
+    views = []
+    for image, (x0, y0, x1, y1) in enumerate([(2, 1, 6, 5), (0, 3, 5, 9), (4, 0, 12, 4)]):
+        cells = np.zeros((9, 12, 1))
+        cells[y0:y1, x0:x1] = image + 1
+        fine, box = np.kron(cells, np.ones((DETAIL, DETAIL, 1))), np.float32([[x0, y0, x1, y1]])
+        views.append(View(image, cells, fine, box, np.zeros(1, int), np.zeros(1, bool), b""))
+    pairs = paired_views(views, 1, seed)
+    assert pairs
+    for pair in pairs:
+        painted, (first, second) = np.zeros_like(pair.cells), pair.xyxy.astype(int)
+        for x0, y0, x1, y1 in (first, second):
+            painted[y0:y1, x0:x1] = pair.image + 1
+        assert (first[2:] == second[:2]).any() and (painted == pair.cells).all()
+        assert (pair.detail[::DETAIL, ::DETAIL] == pair.cells).all()

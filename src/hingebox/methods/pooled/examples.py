@@ -116,10 +116,11 @@ class Sampler:
         return np.repeat(np.arange(len(rates)), (rates + random.random(len(rates))).astype(int))
 
     def _overlaps(self, view: View, xyxy: Array, chosen: Array) -> Array:
-        """``[box, class]``: the greatest IoU with the chosen objects."""
+        """``[box, class]``: the greatest IoU with the chosen objects. On a pair, less the next greatest."""
         pairs, overlaps = iou(xyxy, view.xyxy), np.zeros((len(xyxy), len(self.counts)), np.float32)
         for label in np.unique(view.labels[chosen]):
-            overlaps[:, label] = pairs[:, chosen & (view.labels == label)].max(axis=1)
+            own = np.sort(pairs[:, chosen & (view.labels == label)], axis=1)
+            overlaps[:, label] = own[:, -1] - (own[:, -2] if view.paired and own.shape[1] > 1 else 0)
         return overlaps
 
     def _window_rows(self, view: View, sheet: Sheet, xyxy: Array, labels: Array) -> Rows:

@@ -20,6 +20,7 @@ from hingebox.methods.pooled.head import SAME_OBJECT, Head
 from hingebox.methods.pooled.maps import fit_maps
 from hingebox.methods.pooled.model import PooledModel
 from hingebox.methods.pooled.options import PooledOptions
+from hingebox.methods.pooled.pairs import paired_views
 from hingebox.methods.pooled.plan import Plan
 from hingebox.methods.pooled.pooling import BOX_FEATURES
 from hingebox.methods.pooled.sheet import CHANNELS, DETAIL
@@ -183,12 +184,15 @@ class PooledLearner:
 
     @cached_property
     def _examples(self) -> _Examples:
-        views, classes, everything = self._views, len(self.dataset.classes), range(len(self.dataset))
+        classes, everything = len(self.dataset.classes), range(len(self.dataset))
+        pairs = paired_views(self._views, self.plan.views, self.seed)
+        self.progress.expect(2 * len(pairs))
+        views = self._views + pairs
         items = [(number, view, self._maps[1][view.image]) for number, view in enumerate(views)]
         counts = np.bincount(
             np.concatenate([view.labels[~view.ignored] for view in views]), minlength=classes
         )
-        sampler = Sampler(counts, len(views), *class_shapes(views, classes), self.seed)
+        sampler = Sampler(counts, len(views), *class_shapes(self._views, classes), self.seed)
         objects = self._objects(views)
         sides, random_windows = self._gathered(self.executor.map(sampler.first, items))
         harder = partial(sampler.hard_windows, fit_windows([random_windows], everything, objects))

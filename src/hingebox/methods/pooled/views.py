@@ -33,6 +33,8 @@ class View:
     """The boxes that are difficult, or that the view cuts."""
     key: bytes
     """The `digest` of its picture."""
+    paired: bool = False
+    """Spliced by `paired_views`."""
 
     def sheet(self, maps: Array) -> Sheet:
         return Sheet(NUMPY, self.cells.astype(np.float32), self.detail.astype(np.float32), maps)
