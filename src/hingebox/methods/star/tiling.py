@@ -57,7 +57,7 @@ def reach(scanner: Scanner, displacement: int | None) -> Array:
 
 
 def _bytes_per_cell(scanner: Scanner) -> int:
-    """For each of the finest cells: its pixels and their gradients, its features and their spectra, scores and moves."""
+    """For each of the finest cells: its pixels and their gradients, features and spectra, scores and moves."""
     pixels = (CELL // 2 if scanner.has_part.any() else CELL) ** 2
     return 100 + 12 * pixels + 20 * scanner.spec.features.channels + scanner.filter_count
 
