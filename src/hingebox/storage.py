@@ -10,10 +10,10 @@ from hingebox.errors import HingeboxError
 
 
 @contextmanager
-def _scratch_beside(path: Path) -> Iterator[Path]:
+def _scratch_beside(path: Path, name: str | None = None) -> Iterator[Path]:
     if path.is_dir():
         raise HingeboxError(f"cannot write {path}: it is a folder; give a file name")
-    scratch = path.with_name(f".{secrets.token_hex(6)}.partial{path.suffix}")
+    scratch = path.with_name(f".{name or secrets.token_hex(6)}.partial{path.suffix}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         scratch.touch()
@@ -34,8 +34,11 @@ def check_writable(path: str | os.PathLike[str]) -> None:
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a scratch file that takes the place of ``path`` only if the block succeeds."""
-    with _scratch_beside(Path(path)) as scratch:
+def replacing(path: str | os.PathLike[str], name: str | None = None) -> Iterator[Path]:
+    """Yield a scratch file that takes the place of ``path`` only if the block succeeds.
+
+    Under a fixed ``name``, a scratch file that a kill left behind goes with the next write.
+    """
+    with _scratch_beside(Path(path), name) as scratch:
         yield scratch
         scratch.replace(path)

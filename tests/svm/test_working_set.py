@@ -157,6 +157,9 @@ def test_a_spilled_set_solves_and_pickles_as_one_in_memory():
         sets[-1].add(batches[0])
     sets.append(pickle.loads(pickle.dumps(sets[-1])))
     for working_set in sets:
+        if spill := working_set.store._spill:
+            spill._file.seek(0)  # as mapping it does on Windows
+            spill.grow(3 << 20)
         working_set.add(batches[1])
         working_set.store.release()
         assert working_set.solve(1e-5, 10**5)

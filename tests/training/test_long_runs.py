@@ -5,9 +5,12 @@ from itertools import count
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from scenes import Notes, scenes
 
 import hingebox as hb
+from hingebox.cli import main
+from hingebox.data.writing import write_dataset
 from hingebox.evaluation.precision import average_precision
 from hingebox.methods.model import Trial
 from hingebox.methods.pace import Pace
@@ -170,10 +173,28 @@ def test_validation_parts_classes_that_hide_each_other_and_rescores_its_matches(
     held = validation.Validation(names, rules)
     trials = [Trial({name: {"C": C} for name in names}, Replaying(candidates)) for C in (1, 2)]
     list(held.adding(trials, data, SERIAL))
-    assert held.choose_rule() == 1
-    choices = held.choose(1)
+    held.choose_rule()
+    assert held.rule == 1
+    choices = held.choose()
     assert choices["dog"].setting == {"C": 1} and choices["dog"].matches.objects == dogs.sum()
-    _, rescored = held.context(1, choices)
+    _, rescored = held.context(choices)
     assert (
         average_precision(choices["dog"].matches) < 0.96 < 0.99 < average_precision(rescored["dog"].matches)
     )
+
+
+def test_the_command_keeps_a_checkpoint_until_its_work_is_in_a_model(eager, tmp_path):
+    model, saved = tmp_path / "model.safetensors", tmp_path / "model.safetensors.checkpoint"
+    write_dataset(scenes(2), tmp_path / "set", "coco")
+    command = ["train", str(tmp_path / "set"), "-o", str(model), "--method", "rigid", "--no-val"]
+    with pytest.raises(KeyboardInterrupt):
+        hb.train(
+            hb.read_dataset(tmp_path / "set"),
+            method="rigid",
+            val=False,
+            checkpoint=saved,
+            progress=Interrupting(20),
+        )
+    for flags, kept in (([], True), (["--resume", "--time-limit", "0.001"], True), (["--resume"], False)):
+        result = CliRunner().invoke(main, command + flags)
+        assert result.exit_code == 0 and saved.exists() == kept, result.output

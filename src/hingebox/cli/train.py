@@ -55,6 +55,10 @@ def _destination(output: str | None) -> str:
     return output
 
 
+def _changed_at(path: Path) -> int | None:
+    return path.stat().st_mtime_ns if path.exists() else None
+
+
 @click.command()
 @click.argument("paths", type=PATH, metavar="DATA...", nargs=-1)
 @click.option(
@@ -130,6 +134,7 @@ def train(
     output = _destination(output)
     check_writable(output)
     checkpoint = Path(f"{output}.checkpoint")
+    earlier = _changed_at(checkpoint)
     data = read_training_data(paths, split, images, format, page, negatives, crops, console.note)
     refuse_inputs([output], [*map(str, data.images), *paths, *filter(None, [val])])
     contents, *problems = short_report(data)
@@ -143,8 +148,13 @@ def train(
             data, classes=names, val=held_out, checkpoint=checkpoint, progress=progress, **settings
         )
     detector.save(output)
-    with suppress(OSError):
-        checkpoint.unlink()
+    # A checkpoint stays if it holds work that this model does not.
+    untouched = _changed_at(checkpoint) == earlier and not settings["resume"]
+    if detector.training.get("cut_short") and checkpoint.exists():
+        console.note(f"Kept {checkpoint}; -o {output} --resume goes on from it.")
+    elif not untouched:
+        with suppress(OSError):
+            checkpoint.unlink()
     console.note(f"Wrote {output} in {time.monotonic() - start:.0f} s.")
     if files_failed(data.problems) or detector.training["images"] < len(data):
         raise click.exceptions.Exit(1)

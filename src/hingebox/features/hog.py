@@ -29,6 +29,11 @@ class Hog:
     """Rings of cells dropped at the picture's edge: cell ``j`` starts at pixel ``(j + origin) · cell``."""
 
     @property
+    def stride(self) -> int:
+        """Pixels a cell, at most."""
+        return 8
+
+    @property
     def channels(self) -> int:
         return GREY_CHANNELS + COLOUR_CHANNELS * self.colour
 

@@ -42,5 +42,5 @@ class Pace:
         self._lent[name] = thing
         return thing
 
-    def rest(self) -> None:
+    def save_point(self) -> None:
         """Say that the kept objects are whole, and that work could go on from them."""

@@ -64,6 +64,11 @@ class Suppression:
         return removers
 
 
+def keep_distinct(xyxy: Array, overlap: float, cover: float = 1.0) -> Array:
+    """Which boxes of one class, best first, survive."""
+    return Suppression(np.full((1, 1), overlap), np.full((1, 1), cover)).keep(xyxy, np.zeros(len(xyxy), int))
+
+
 @kernel
 def _suppress(
     boxes: Array,

@@ -1,4 +1,4 @@
-"""The outer loops: cutting planes, which is also hard-negative mining, and CCCP around it."""
+"""Outer loops: mining violated constraints in batches, and CCCP."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar

@@ -3,6 +3,8 @@
 import mmap
 import tempfile
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -12,10 +14,22 @@ from hingebox.svm.blocks import Array
 _BLOCK = 1 << 20
 
 
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise HingeboxError(
+            f"the training examples fit neither the memory allowed nor the temporary folder ({error}); "
+            "allow more memory, or point TMPDIR at a larger disk"
+        ) from error
+
+
 class Spill:
     def __init__(self, entries: Array) -> None:
         self._dtype, self._size = entries.dtype, 0
-        self._file = tempfile.TemporaryFile(prefix="hingebox-")  # noqa: SIM115
+        with _writing():
+            self._file = tempfile.TemporaryFile(prefix="hingebox-")  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._append(entries.view(np.uint8))
 
@@ -29,11 +43,7 @@ class Spill:
         return np.frombuffer(mmap.mmap(self._file.fileno(), self._size), self._dtype)
 
     def _append(self, content: Array) -> None:
-        try:
+        with _writing():
+            self._file.seek(self._size)  # on Windows, mapping a file rewinds it
             self._size += self._file.write(content.data)
             self._file.flush()
-        except OSError as error:
-            raise HingeboxError(
-                f"the support vectors fit neither the memory allowed nor {tempfile.gettempdir()} "
-                f"({error.strerror}); allow more memory, or point TMPDIR at a larger disk"
-            ) from error

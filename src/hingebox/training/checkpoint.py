@@ -60,12 +60,12 @@ class Checkpoint(Pace):
             (_, self._kept), self._unread = self._read(2), False
         return super().keep(name, make)
 
-    def rest(self) -> None:
+    def save_point(self) -> None:
         # A run that the time limit has changed would not go on to the whole run's result.
         if (start := self.elapsed) < self._due or self.cut_short or self._unread:
             return
         try:
-            with replacing(self.path) as scratch, scratch.open("wb") as file:
+            with replacing(self.path, self.path.stem) as scratch, scratch.open("wb") as file:
                 file.write(_MARK)
                 for part in (dict(self._recipe), self._kept):
                     _Pickler(file, self._lent).dump(part)
@@ -107,7 +107,7 @@ class _Pickler(pickle.Pickler):
 
 
 class _Unpickler(pickle.Unpickler):
-    """Builds arrays and the classes that hold training's state, and calls nothing else."""
+    """Names only arrays and the classes that hold training's state. It does not check their contents."""
 
     def __init__(self, file: IO[bytes], lent: Mapping[str, object]) -> None:
         super().__init__(file)

@@ -18,22 +18,19 @@ from hingebox.features.network.backbone import Backbone
 from hingebox.methods.pace import Pace
 from hingebox.progress import Progress
 from hingebox.training.amounts import limit_seconds, memory_bytes
+from hingebox.training.assembly import assemble
 from hingebox.training.checkpoint import Checkpoint
-from hingebox.training.confidence import fit_calibration
-from hingebox.training.course import run_trials
 from hingebox.training.folds import validation_splits
 from hingebox.training.methods import METHODS, choose_method, is_network, method_options
 from hingebox.training.outcome import (
-    class_outcome,
     suggest_network,
-    summary,
     validated_well,
     warn_if_blind,
-    warn_if_goal_in_doubt,
 )
 from hingebox.training.overlap_rule import choose_suppression, rules_to_try
 from hingebox.training.thresholds import Goal
-from hingebox.training.usable import object_counts, present_classes, readable_images, usable_boxes
+from hingebox.training.trials import run_trials
+from hingebox.training.usable import present_classes, readable_images, usable_boxes
 from hingebox.training.validation import Validation
 
 
@@ -77,21 +74,13 @@ def train(
     returned. ``checkpoint`` is a file that the run is saved to as it goes, and from which ``resume`` goes on.
     ``executor`` is a Dask client or its scheduler's address. One ``seed`` gives one model, whatever the workers.
     """
-    if not isinstance(data, Dataset):
-        raise HingeboxError("train takes a Dataset; make one with hingebox.read_dataset(path)")
-    if not isinstance(seed, Integral) or seed < 0:
-        raise HingeboxError(f"seed must be a whole number from 0 up, not {seed!r}")
-    if not 0 <= (overlap or 0) <= 1:
-        raise HingeboxError("overlap must lie between 0 and 1")
     goal = Goal(threshold, precision, recall)
-    if val is False and (context or goal.rate is not None):
-        wish = "context" if context else f"a threshold for {goal.measure}"
-        raise HingeboxError(f"{wish} needs held-out images; do not skip validation")
-    if not isinstance(val, Dataset) and val not in (None, True, False):
-        raise HingeboxError(f"val must be a Dataset, or False to skip validation, not {val!r}")
+    _check(data, val, seed, overlap, goal, context)
     if resume and checkpoint is None:
         raise HingeboxError("resume needs the earlier run's file; give it as checkpoint=")
     method = choose_method(method, features)
+    if exclusive is not None and METHODS[method].demotes:
+        raise HingeboxError(f"the {method} method weighs rival classes itself; leave exclusive out")
     chosen_options, cache_bytes, seconds = (
         method_options(method, options),
         memory_bytes(memory),
@@ -132,46 +121,48 @@ def train(
             progress,
             cache_bytes,
             pace,
-            **({"network": network} if network else {}),
+            network=network,
         )
         validation = pace.keep("validation", lambda: Validation(data.classes, rules))
         splits = validation_splits(data, val, context, seed, threads, progress)
         run_trials(learner, splits, validation, workers, progress, pace)
-        rule = validation.choose_rule()
-        choices, suppression = validation.choose(rule), rules[rule]
+        validation.choose_rule()
+        choices = validation.choose()
         model = learner.finish({name: choice.setting for name, choice in choices.items()} or None)
-        rescoring, rescored = validation.context(rule, choices) if context else (None, choices)
-
-    if rule:
-        progress.note("Classes may share a box, as held-out images score better so; --exclusive forbids it.")
-    if context and not rescoring:
-        progress.note("The held-out images show too few right and wrong detections to learn context from.")
-    partial, outcomes = options.get("partial_labels"), {}
-    for name, objects in zip(data.classes, object_counts(data).sum(axis=0).tolist(), strict=True):
-        outcomes[name] = class_outcome(rescored.get(name), objects, goal, partial)
-        if rescoring:  # floors apply before rescoring
-            outcomes[name]["floor"] = class_outcome(choices.get(name), objects, goal, partial)["floor"]
-    for label, (name, outcome) in enumerate(outcomes.items()):
-        progress.note(summary(name, outcome, suppression.overlap[label, label]))
-    thresholds, floors = (
-        {name: outcomes[name].pop(key) for name in outcomes} for key in ("threshold", "floor")
-    )
-    record = {"method": method, "seed": int(seed), "images": len(data), "classes": outcomes}
-    calibration = fit_calibration(
-        {name: choice.matches for name, choice in rescored.items() if choice.saw_background}, data.classes
-    )
-    if pace.cut_short:
-        record["cut_short"] = True
-        progress.note("The time limit cut training short, so this is the best model so far.")
-    detector = Detector(
-        model, thresholds, floors, suppression, data.intensity, record, calibration, rescoring
-    ).learn_cascade(data.images)
-    warn_if_goal_in_doubt(goal, outcomes)
-    if not network:
-        suggest_network(outcomes, progress)
-    if not (pace.cut_short or validated_well(outcomes)):
-        warn_if_blind(detector, data, here)
+        record = {"method": method, "seed": int(seed), "images": len(data)}
+        if pace.cut_short:
+            record["cut_short"] = True
+            progress.note("The time limit cut training short, so this is the best model so far.")
+        detector = assemble(
+            model,
+            data,
+            validation,
+            choices,
+            record,
+            goal=goal,
+            context=context,
+            partial=options.get("partial_labels"),
+            progress=progress,
+        )
+        if not network:
+            suggest_network(detector.training["classes"], progress)
+        if not (pace.cut_short or validated_well(detector.training["classes"])):
+            warn_if_blind(detector, data, here)
     return detector
+
+
+def _check(data: Any, val: Any, seed: Any, overlap: float | None, goal: Goal, context: bool) -> None:
+    if not isinstance(data, Dataset):
+        raise HingeboxError("train takes a Dataset; make one with hingebox.read_dataset(path)")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise HingeboxError(f"seed must be a whole number from 0 up, not {seed!r}")
+    if not 0 <= (overlap or 0) <= 1:
+        raise HingeboxError("overlap must lie between 0 and 1")
+    if not isinstance(val, Dataset) and val not in (None, True, False):
+        raise HingeboxError(f"val must be a Dataset, or False to skip validation, not {val!r}")
+    if val is False and (context or goal.rate is not None):
+        wish = "context" if context else f"a threshold for {goal.measure}"
+        raise HingeboxError(f"{wish} needs held-out images; do not skip validation")
 
 
 def _network(features: str | os.PathLike[str], device: str | None) -> Backbone | None:

@@ -54,6 +54,8 @@ class Validation:
     classes: Sequence[str]
     rules: Sequence[Suppression]
     """To choose among; the first is the fallback."""
+    rule: int = 0
+    """The one chosen."""
     folds: int = 0
     """How many are done."""
     _truth: list[Boxes] = field(default_factory=list)
@@ -78,7 +80,10 @@ class Validation:
                 yield
         self.folds, self._in_fold = self.folds + 1, 0
 
-    def choose_rule(self) -> int:
+    def forget_other_settings(self) -> None:
+        self._settings = self._settings[:1]
+
+    def choose_rule(self) -> None:
         """The first, unless another is clearly better by AP and no worse at the best threshold."""
         merits = []
         for rule in range(len(self.rules) if self._found else 0):
@@ -87,18 +92,18 @@ class Validation:
             merits.append(
                 np.sum([(average_precision(m), _best_f1(m)) for m in matches], axis=0) / max(len(matches), 1)
             )
-        return next((k for k, each in enumerate(merits) if np.all(each >= merits[0] + _RULE_MARGINS)), 0)
+        self.rule = next((k for k, each in enumerate(merits) if np.all(each >= merits[0] + _RULE_MARGINS)), 0)
 
-    def choose(self, rule: int) -> dict[str, Choice]:
+    def choose(self) -> dict[str, Choice]:
         """The first setting, unless another beats it by more than chance would on so few objects."""
         if not self._found:
             return {}
-        matchers = [self._matcher(trial, rule, ENOUGH_IMAGES) for trial in range(len(self._settings))]
+        matchers = [self._matcher(trial, self.rule, ENOUGH_IMAGES) for trial in range(len(self._settings))]
         # Crops show nothing of false alarms.
         saw_background = not all(
             crop_border(boxes.xyxy, *size) for boxes, size in zip(self._truth, self._sizes, strict=True)
         )
-        choices, whole = {}, self._matcher(0, rule)
+        choices, whole = {}, self._matcher(0, self.rule)
         for name in self.classes:
             matches = [[matcher.voc(name, overlap) for overlap in _OVERLAPS] for matcher in matchers]
             merit = np.nan_to_num([np.mean([average_precision(each) for each in trial]) for trial in matches])
@@ -112,9 +117,9 @@ class Validation:
             choices[name] = Choice(self._settings[best][name], *seen, saw_background)
         return choices
 
-    def context(self, rule: int, choices: Mapping[str, Choice]) -> tuple[Context | None, dict[str, Choice]]:
+    def context(self, choices: Mapping[str, Choice]) -> tuple[Context | None, dict[str, Choice]]:
         """Context learned from the held-out detections, and the same choices matched on the scores that it gives."""
-        classes = self.classes
+        classes, rule = self.classes, self.rule
         context = fit_context([each[0][rule] for each in self._found], self._truth, self._sizes, classes)
         if context is None:
             return None, dict(choices)

@@ -17,6 +17,7 @@ from hingebox.methods.star.structured import StructuredObjective
 from hingebox.methods.star.template import Aspect, Template
 from hingebox.methods.star.view_reader import ViewReader
 from hingebox.methods.star.views import labelled_objects, make_views
+from hingebox.svm.mining import mine
 
 COST, TOLERANCE = 0.01, 2e-3
 FORMS = [(rescaling, loss) for rescaling in ("slack", "margin") for loss in ("hit", "overlap")]
@@ -92,7 +93,7 @@ def test_the_most_violated_constraint_equals_enumeration(seed, rescaling, loss):
     (objective,) = fit.objectives
     weights = np.random.default_rng(seed).normal(0, 0.1, objective.template.layout.size).astype(np.float32)
     search, checked = fit.oracle(views, [weights]), 0
-    for view, visit in zip(views, fit.visits(views, exact=True), strict=True):
+    for view, visit in zip(views, fit.visits(views), strict=True):
         found = {}
         for batch in search(visit)[0]:
             violations = batch.margins - batch.vectors @ weights[batch.offsets :][: batch.vectors.shape[1]]
@@ -131,7 +132,8 @@ def test_cccp_never_rises_by_more_than_the_inner_gap(rescaling, loss):
     objectives = []
     for _ in range(3):
         fit.relabel(views, fit.weights, 0.5)
-        fit.mine(views, passes=100, tolerance=TOLERANCE, exact=True)
+        sets, visits = [fit.objectives[0].working_set], fit.visits(views)  # both levels of each octave
+        mine(sets, partial(fit.oracle, views), visits, batch_size=len(views), passes=100, tol=TOLERANCE)
         objectives.append(fit.objectives[0].working_set.primal)
     assert (np.diff(objectives) <= TOLERANCE * np.array(objectives[1:])).all()
     assert objectives[-1] < objectives[0]

@@ -148,35 +148,24 @@ class Fit:
                     self.objectives[label].set_aside(key)
         self.for_each_class(lambda objective: objective.set_truths(truths[objective.template.label]))
 
-    def mine(
-        self,
-        views: Sequence[View],
-        passes: int = 1,
-        tolerance: float = TOLERANCE,
-        exact: bool = False,
-        wary: Sequence[int] = (),
-    ) -> None:
-        """Search one batch of views for violated constraints, and solve.
-
-        Unless ``exact``, each view is searched on some of its levels. See `find_violators` for ``wary``.
-        """
+    def mine(self, views: Sequence[View], wary: Sequence[int] = ()) -> None:
+        """Search one batch of views, each on some of its levels, and solve. See `find_violators` for ``wary``."""
         mine(
             [objective.working_set for objective in self.objectives],
             partial(self.oracle, views, wary=wary),
-            self.visits(views, exact),
+            self.visits(views),
             batch_size=len(views),
-            passes=passes,
-            tol=tolerance,
+            tol=TOLERANCE,
             executor=self._tools.executor,
             solvers=self._tools.solvers,
             on_item=self._tools.on_view,
         )
 
-    def visits(self, views: Sequence[View], exact: bool) -> list[Visit]:
+    def visits(self, views: Sequence[View]) -> list[Visit]:
         angles = self._blank.angles
         levels = self._blank.spec.levels_per_octave
         # Neighbouring levels show much the same mistakes, so time is better spent on further views.
-        spread = np.arange(0, levels, 1 if exact else levels / min(_MINED_LEVELS, levels)).astype(int)
+        spread = np.arange(0, levels, levels / min(_MINED_LEVELS, levels)).astype(int)
         return [
             Visit(
                 view,

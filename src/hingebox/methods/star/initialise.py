@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from hingebox.boxes import Array
 from hingebox.features.hog import TRUNCATION, Hog
-from hingebox.features.pyramid import CELL, Features
+from hingebox.features.pyramid import Features
 from hingebox.features.resize import resize
 from hingebox.features.rotation import Frame, warp
 from hingebox.methods.star.design import part_count
@@ -24,7 +24,7 @@ def nearest_aspect(template: Template, sides: Array) -> int:
 
 def warped_cells(pixels: Array, target: Array, aspect: Aspect, features: Features) -> Array:
     """The root's cells with the object turned upright and stretched to fill its box."""
-    cell = CELL if isinstance(features, Hog) else features.stride
+    cell = features.stride
     shape = np.add(aspect.shape, 2) * cell
     step = target["sides"] / aspect.box[::-1] / cell
     # Sampling finely and then averaging keeps a large object from aliasing.

@@ -128,7 +128,7 @@ class StarLearner:
             self._activity = step.activity
             step.work()
             run.done += 1
-            self._pace.rest()
+            self._pace.save_point()
             if (step.sound or run.best) and self._pace.out_of_time(share):
                 return run.fit.model() if step.sound else run.best
         return None

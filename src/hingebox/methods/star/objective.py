@@ -11,13 +11,12 @@ from hingebox.boxes import Array
 from hingebox.methods.star.template import COLOUR_WEIGHT, Template, Vector
 from hingebox.methods.star.views import View
 from hingebox.methods.star.windows import Windows
-from hingebox.search.suppression import Suppression
+from hingebox.search.suppression import keep_distinct
 from hingebox.svm.dense import Constraints, DenseStore
 from hingebox.svm.working_set import WorkingSet
 
 _BALANCING = 0.5
 _LEAST_RESTRAINT = 0.2
-_DISTINCT = Suppression(np.full((1, 1), 0.5), np.ones((1, 1)))
 
 
 class Objective(ABC):
@@ -91,7 +90,7 @@ def best_of(indices: Array, scores: Array, count: int) -> Array:
 def distinct(found: Windows, rows: Array, count: int) -> Array:
     """The best ``count`` of ``rows`` that are not near copies of a better one."""
     rows = rows[np.argsort(-found.scores[rows], kind="stable")]
-    return rows[_DISTINCT.keep(found.boxes[rows], np.zeros(len(rows), int))][:count]
+    return rows[keep_distinct(found.boxes[rows], 0.5)][:count]
 
 
 class Rows:

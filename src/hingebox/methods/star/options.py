@@ -17,7 +17,7 @@ class RigidOptions:
     levels_per_octave: int | None = option(
         None, "Scales searched for each doubling of size: 5, or 3 with a network.", range=(1, 32)
     )
-    colour: bool | None = option(None, "Use colour and contrast beside HOG.")
+    colour: bool | None = option(None, "Use colour and contrast beside HOG; a network sees colour anyway.")
     mirror: bool = option(True, "Share each template with its mirror image.")
     rotations: bool = option(False, "Find objects at any angle, and report it.")
     partial_labels: bool | None = option(None, "Only some of the objects in an image are labelled.")

@@ -12,7 +12,7 @@ from hingebox.evaluation.matching import FALSE, TRUE, Matcher
 from hingebox.methods.star.views import NO_SIZES, OBJECT, View
 from hingebox.methods.star.windows import Searcher
 from hingebox.parallel import SERIAL
-from hingebox.search.suppression import Suppression
+from hingebox.search.suppression import keep_distinct
 
 _FLOOR = -1.0
 _SURPLUS = 1.3
@@ -32,9 +32,8 @@ def survey(searcher: Searcher, labels: Sequence[int], view: View) -> Boxes:
         .replace(parts=None, extras=None)
         .best_first()
     )
-    rule = Suppression(np.full((1, 1), _APART), np.full((1, 1), 0.7))
     by_class = [found[found.label == model.classes[label]] for label in labels]
-    return Boxes.concatenate([each[rule.keep(each.xyxy, np.zeros(len(each)))] for each in by_class])
+    return Boxes.concatenate([each[keep_distinct(each.xyxy, _APART, 0.7)] for each in by_class])
 
 
 def shielded(

@@ -1,9 +1,11 @@
 """The pixels of training views, decoded on demand."""
 
 import copy
-from collections.abc import Hashable, Iterable
-from threading import Lock, local
+from collections.abc import Iterable
+from threading import local
 from typing import Any
+
+import numpy as np
 
 from hingebox.boxes import Array
 from hingebox.data.crops import region_of
@@ -12,24 +14,16 @@ from hingebox.data.images import read_image
 from hingebox.features.pyramid import Pyramid, PyramidSpec
 from hingebox.features.rotation import Frame
 from hingebox.methods.star.views import View
+from hingebox.shelf import Shelf
 
 
-class _Shelf:
-    """Keeps what it is given until it is full. A copy sent to another process is empty, and keeps nothing."""
+class _Latest(local):
+    """The image that a thread read last: its successive views are often of one."""
 
-    def __init__(self, capacity: int) -> None:
-        self.kept: dict[Hashable, Array] = {}
-        self.latest = local()
-        self._free, self._lock = capacity, Lock()
-
-    def offer(self, key: Hashable, array: Array) -> None:
-        with self._lock:
-            if array.nbytes <= self._free and key not in self.kept:
-                self.kept[key] = array
-                self._free -= array.nbytes
+    index, image = -1, np.empty(0)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Shelf, (0,)
+        return _Latest, ()
 
 
 class ViewReader:
@@ -37,7 +31,7 @@ class ViewReader:
 
     def __init__(self, data: Dataset, spec: PyramidSpec, capacity: int) -> None:
         self._sources, self._intensity = dict(enumerate(data.images)), data.intensity
-        self._spec, self._shelf = spec, _Shelf(capacity)
+        self._spec, self._shelf, self._latest = spec, Shelf(capacity), _Latest()
 
     def only(self, views: Iterable[View]) -> "ViewReader":
         """A reader of just these views, so that workers are not sent the whole set."""
@@ -46,11 +40,10 @@ class ViewReader:
         return narrow
 
     def _image(self, index: int) -> Array:
-        if index in self._shelf.kept:
-            return self._shelf.kept[index]
-        # A thread's successive views are often of one image.
-        latest = self._shelf.latest
-        if getattr(latest, "index", None) != index:
+        if (kept := self._shelf.get(index)) is not None:
+            return kept
+        latest = self._latest
+        if latest.index != index:
             latest.image, latest.index = read_image(self._sources[index], self._intensity), index
         self._shelf.offer(index, latest.image)
         return latest.image

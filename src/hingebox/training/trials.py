@@ -29,13 +29,14 @@ def run_trials(
     progress.expect(sum(len(held_out) for _, held_out in remaining))
     for images, held_out in remaining:
         began = pace.elapsed
-        if (seconds and pace.out_of_time(_SHARE_FOR_FOLDS, seconds)) or not (
-            trials := learner.trials(images)
-        ):
+        if seconds and pace.out_of_time(_SHARE_FOR_FOLDS, seconds):
+            return
+        if not (trials := learner.trials(images)):
+            validation.forget_other_settings()  # no time is left to fit any but the fallback
             return
         for done, _ in enumerate(validation.adding(trials, held_out, executor), 1):
             progress.advance("Validating")
-            pace.rest()
+            pace.save_point()
             if _LEAST_VALIDATED <= done < len(held_out) and pace.out_of_time():
                 return
         if pace.cut_short:
