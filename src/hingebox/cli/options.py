@@ -21,7 +21,7 @@ PATH = click.Path(readable=False)
 """It makes shells complete file names. Our own messages say what is wrong with a file."""
 
 fast_option = click.option(
-    "--fast", is_flag=True, help="Skip hopeless positions, or run DINOv2 in 8 bits; a little less exact."
+    "--fast", is_flag=True, help="Skip hopeless positions, or run a pooled model's DINOv2 in 8 bits."
 )
 device_option = click.option(
     "--device", type=click.Choice(["cpu", "cuda"]), help="Where a pretrained network runs. Default: cpu."

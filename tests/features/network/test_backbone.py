@@ -96,6 +96,8 @@ def test_a_network_is_found_again_only_by_its_own_weights(tmp_path, monkeypatch)
     with pytest.raises(HingeboxError, match="give that file to --weights"):
         check(None)
     check(right)
+    with pytest.raises(HingeboxError, match="layers that it records"):
+        Backbone.from_state(state | {"layers": [[448, 24, False, True]]}).check_weights()
     with pytest.raises(ValueError, match="not described rightly"):
         Backbone.from_state(state | {"sha256": "../elsewhere"})
 

@@ -11,7 +11,7 @@ from hingebox.methods.pooled.fitting import _OWN_RIDGE, _SHARED_RIDGE, fit_sides
 from hingebox.methods.pooled.pairs import paired_views
 from hingebox.methods.pooled.scale import octaves
 from hingebox.methods.pooled.sheet import CHANNELS, DETAIL, DETAIL_CHANNELS, MAPS, Sheet
-from hingebox.methods.pooled.views import Shelf, View
+from hingebox.methods.pooled.views import View, ViewStore
 from hingebox.methods.pooled.windows import WINDOW_FEATURES, best_windows, window_features
 
 
@@ -77,11 +77,11 @@ def test_other_sizes_add_or_move_octaves():
 
 
 def test_views_beyond_the_memory_come_back_from_disk():
-    shelf, arrays = Shelf(1000), np.random.default_rng(0).normal(size=(4, 2, 150)).astype(np.float16)
+    store, arrays = ViewStore(1000), np.random.default_rng(0).normal(size=(4, 2, 150)).astype(np.float16)
     for cells, detail in arrays:
-        shelf.add(View(0, cells, detail, *[np.empty(0)] * 3, b""))
-    np.testing.assert_array_equal([(view.cells, view.detail) for view in shelf.views], arrays)
-    assert [np.shares_memory(view.cells, arrays) for view in shelf.views] == [True, False, False, False]
+        store.add(View(0, cells, detail, *[np.empty(0)] * 3, b""))
+    np.testing.assert_array_equal([(view.cells, view.detail) for view in store.views()], arrays)
+    assert [np.shares_memory(view.cells, arrays) for view in store.views()] == [True, False, False, False]
 
 
 @given(st.integers(0, 1000))

@@ -19,6 +19,7 @@ IMAGE_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)[:, None, None]
 IMAGE_SPREAD = 255 * np.array([0.229, 0.224, 0.225], np.float32)[:, None, None]
 _PROBE_SIDE = 448
 """Every usual stride divides it."""
+_DAMAGED = "the model is damaged: the layers that it records are not its network's; copy or train it again"
 
 
 class Layer(NamedTuple):
@@ -78,7 +79,10 @@ class Backbone:
 
         ``fast`` allows 8-bit arithmetic, where that is quicker and nearly as good.
         """
-        return [maps[0] for maps in self._outputs(image, threads, fast)]
+        outputs = [maps[0] for maps in self._outputs(image, threads, fast)]
+        if list(map(len, outputs)) != [layer.channels for layer in self.layers]:
+            raise HingeboxError(_DAMAGED)
+        return outputs
 
     def graph(self, int8: bool = False) -> Path:
         """The ONNX file, which is built on first use."""
@@ -114,6 +118,11 @@ class Backbone:
         if self.placement.weights:
             self._weights()
         self.graph()
+        # A damaged file's strides would size the pictures. The published ones are known without a session.
+        published = weights.PUBLISHED.get(self.architecture)
+        strides = tuple(layer.stride for layer in self.layers)
+        if strides != published.strides if published else self.layers != self._measure("its network"):
+            raise HingeboxError(_DAMAGED)
 
     def _weights(self) -> Path:
         if self.architecture == weights.OWN_GRAPH and not self.placement.weights:

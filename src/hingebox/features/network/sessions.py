@@ -50,8 +50,9 @@ def _open(graph: Path, device: str, threads: int) -> Any:
     try:
         opened = onnxruntime.InferenceSession(graph, options, providers=[PROVIDERS[device]])
     except Exception as error:  # ONNX Runtime's errors share no other base
-        graph.unlink(missing_ok=True)  # a damaged cache entry is built again next time
-        raise HingeboxError(f"ONNX Runtime cannot open the network: {error}") from error
+        raise HingeboxError(
+            f"ONNX Runtime cannot open {graph} ({error}); if that copy is damaged, delete it"
+        ) from error
     if PROVIDERS[device] not in opened.get_providers():
         raise HingeboxError(f"{PROVIDERS[device]} did not start; check the CUDA and cuDNN installation")
     return opened

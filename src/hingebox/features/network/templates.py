@@ -10,9 +10,10 @@ import numpy as np
 from hingebox.boxes import Array
 from hingebox.features.hog import GREY_CHANNELS, TRUNCATION
 from hingebox.features.network.cells import NetworkCells
-from hingebox.features.network.memory import Memory
+from hingebox.features.network.recall import recall
 from hingebox.features.resize import resize
 from hingebox.memory import aligned
+from hingebox.shelf import Shelf
 
 CHANNELS = 63
 """Principal components. The truncation channel lies among them, where it does in HOG."""
@@ -29,7 +30,7 @@ class NetworkFeatures:
     """No order of the channels stands for a flip: mirrored components must train on flipped images."""
 
     def __post_init__(self) -> None:
-        self._memory: Memory | None = None
+        self._shelf: Shelf | None = None
 
     @property
     def stride(self) -> int:
@@ -49,7 +50,7 @@ class NetworkFeatures:
 
         ``None`` ends that, as training must before it hands over a model.
         """
-        self._memory = None if capacity is None else Memory(capacity)
+        self._shelf = None if capacity is None else Shelf(capacity)
 
     def grids(self, picture: Array, cell_sizes: Sequence[int]) -> list[Array]:
         """As `Hog.grids`: cell ``j`` covers the picture's pixels from ``j · cell``. A cell may be of any size."""
@@ -77,7 +78,7 @@ class NetworkFeatures:
         )
         seen = resize(covered, *enlarged)
         run = partial(self.cells.grid, seen)
-        return run() if self._memory is None else self._memory.recall(seen, run)
+        return run() if self._shelf is None else recall(self._shelf, seen, run)
 
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         return self.cells.state()

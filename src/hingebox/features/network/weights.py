@@ -30,17 +30,23 @@ class Published:
     """A tensor by whose name this architecture's weights are known."""
     blocks: int
     """How many tensors have names that end like the mark, which tells it from its deeper relatives."""
+    strides: tuple[int, ...]
 
 
 PUBLISHED = {
     "resnet18": Published(
-        "timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf", "layer1.0.conv2.weight", 8
+        "timm/resnet18.a1_in1k",
+        "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+        "layer1.0.conv2.weight",
+        8,
+        (4, 8, 16, 32),
     ),
     "dinov2": Published(
         "facebook/dinov2-small",
         "ed25f3a31f01632728cabb09d1542f84ab7b0056",
         "encoder.layer.0.norm1.weight",
         12,
+        (14,) * 4,
     ),
 }
 

@@ -11,7 +11,7 @@ import numpy as np
 from hingebox.boxes import Array
 from hingebox.features.resize import resize
 from hingebox.jit import kernel
-from hingebox.search.suppression import Suppression
+from hingebox.search.suppression import keep_distinct
 
 Values = Any
 """A float32 array, or a tensor. Only what both can do is asked of it."""
@@ -78,7 +78,7 @@ class _NumPy:
 
     def distinct(self, xyxy: Array, scores: Array, overlap: float) -> Array:
         order = np.argsort(-scores, kind="stable")
-        return order[Suppression(np.full((1, 1), overlap), np.ones((1, 1))).keep(xyxy[order], 0 * order)]
+        return order[keep_distinct(xyxy[order], overlap)]
 
 
 NUMPY = cast(Algebra, _NumPy())

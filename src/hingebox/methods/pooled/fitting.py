@@ -60,7 +60,7 @@ def fit_windows(rounds: Sequence[Rows], images: Sequence[int], objects: int) -> 
     return _solve(np.sum(grams, axis=0), ridge, np.sum(moments, axis=0)).astype(np.float32)
 
 
-def fit_fit(rows: Rows, images: Sequence[int], objects: int) -> Array:
+def fit_tightness(rows: Rows, images: Sequence[int], objects: int) -> Array:
     gram, moment = _moments(rows.features, rows.targets, rows.among(images))
     return _solve(gram, _FIT_RIDGE / objects**0.75, moment).astype(np.float32)
 

@@ -11,11 +11,10 @@ from hingebox.boxes import Array, iou
 from hingebox.data.dataset import Dataset
 from hingebox.features.network.backbone import Backbone
 from hingebox.features.network.cells import NetworkCells, cell_layer, learn_projection
-from hingebox.features.network.memory import Memory
 from hingebox.methods.model import Setting, Trial
 from hingebox.methods.pace import Pace
 from hingebox.methods.pooled.examples import Rows, Sampler, class_shapes
-from hingebox.methods.pooled.fitting import fit_fit, fit_scorers, fit_sides, fit_windows
+from hingebox.methods.pooled.fitting import fit_scorers, fit_sides, fit_tightness, fit_windows
 from hingebox.methods.pooled.head import SAME_OBJECT, Head
 from hingebox.methods.pooled.maps import fit_maps
 from hingebox.methods.pooled.model import PooledModel
@@ -24,9 +23,10 @@ from hingebox.methods.pooled.pairs import paired_views
 from hingebox.methods.pooled.plan import Plan
 from hingebox.methods.pooled.pooling import BOX_FEATURES
 from hingebox.methods.pooled.sheet import CHANNELS, DETAIL
-from hingebox.methods.pooled.views import Camera, Request, Shelf, View
+from hingebox.methods.pooled.views import Camera, Request, View, ViewStore
 from hingebox.parallel import Executor
 from hingebox.progress import Progress
+from hingebox.shelf import Shelf
 
 _USUAL_C = 1.0
 """For ten images. More images take less."""
@@ -104,7 +104,7 @@ class PooledLearner:
             "maps": maps,
             "windows": fit_windows(examples.windows, images, objects),
             "sides": fit_sides(examples.sides, images, objects),
-            "fit": fit_fit(examples.fit, images, objects),
+            "fit": fit_tightness(examples.fit, images, objects),
             "rivals": self._rivals,
         }
         costs = [C / self.plan.views for C in Cs]
@@ -129,7 +129,7 @@ class PooledLearner:
     @cached_property
     def _network_passes(self) -> tuple[NetworkCells, list[View]]:
         """The projection is learned from the first views, whose layers are kept until it is known."""
-        camera, shelf = Camera(self.backbone, self.plan.scale, self.plan.largest), Shelf(self.memory // 3)
+        camera, store = Camera(self.backbone, self.plan.scale, self.plan.largest), ViewStore(self.memory // 3)
         order, essential = self._order()
         requests = [
             Request(image, self.dataset[image], self.plan.look(image, view, self.seed))
@@ -147,22 +147,25 @@ class PooledLearner:
         features = learn_projection(self.backbone, (cells for cells, _, _ in samples), CHANNELS)
         again = [request for request, (_, layers, _) in zip(first, samples, strict=False) if layers is None]
         rest = again + requests[len(samples) :]
-        for _, layers, view in samples:
+        for _, layers, partial_view in samples:
             if layers is not None:
-                rows, columns = (side // DETAIL for side in view.detail.shape[:2])
-                shelf.add(
-                    replace(view, cells=features.reduce(layers, rows, columns).astype(np.float16, order="C"))
+                rows, columns = (side // DETAIL for side in partial_view.detail.shape[:2])
+                store.add(
+                    replace(
+                        partial_view,
+                        cells=features.reduce(layers, rows, columns).astype(np.float16, order="C"),
+                    )
                 )
-        done = len(shelf.views)
+        done = len(samples) - len(again)
         del samples
         for views in self.executor.map(partial(camera.views, features), rest):
             for view in views:
-                shelf.add(view)
+                store.add(view)
             self.progress.advance("Running the network", _STEPS_A_PASS)
             done += 1
             if essential <= done < len(requests) and self.pace.out_of_time(_NETWORK_SHARE):
                 break
-        return features, shelf.views
+        return features, store.views()
 
     def _order(self) -> tuple[list[int], int]:
         """The images at random, but led by one for each class, which no time limit leaves out; and how many lead."""
@@ -175,8 +178,8 @@ class PooledLearner:
         return sorted(order, key=lambda image: image not in leading), len(leading)
 
     @cached_property
-    def _seen(self) -> Memory:
-        return Memory(self.memory // 8, {view.key: view.cells for view in self._views})
+    def _seen(self) -> Shelf:
+        return Shelf(self.memory // 8, {view.key: view.cells for view in self._views})
 
     @cached_property
     def _maps(self) -> tuple[Array, dict[int, Array]]:

@@ -11,15 +11,14 @@ from hingebox.blas import one_blas_thread
 from hingebox.boxes import Array, Boxes
 from hingebox.errors import HingeboxError
 from hingebox.features.network.cells import NetworkCells
-from hingebox.features.network.memory import Memory
+from hingebox.features.network.recall import recall
 from hingebox.methods.model import SizeRange
 from hingebox.methods.pooled.algebra import NUMPY, Algebra, Values
 from hingebox.methods.pooled.head import Head
-from hingebox.methods.pooled.scale import Scale, Window, octaves, windows
+from hingebox.methods.pooled.scale import MOST_ENLARGEMENT, MOST_IMAGE_CELLS, Scale, Window, octaves, windows
 from hingebox.methods.pooled.sheet import CHANNELS, Sheet, detail
 from hingebox.parallel import Executor
-
-MOST_ENLARGEMENT = 4
+from hingebox.shelf import Shelf
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +30,7 @@ class PooledModel:
     head: Head
     int8: bool = False
     """Whether the network may use 8-bit arithmetic. It is not saved."""
-    seen: Memory | None = None
+    seen: Shelf | None = None
     """While validating: the cells of pictures that have passed through the network already."""
 
     def quicker(self, fast: bool, levels_per_octave: int | None) -> Self:
@@ -87,7 +86,7 @@ class PooledModel:
         def run() -> Array:
             return self.features.grid(picture, threads, self.int8)
 
-        return run() if self.seen is None else self.seen.recall(picture, run).astype(np.float32)
+        return run() if self.seen is None else recall(self.seen, picture, run).astype(np.float32)
 
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         network, arrays = self.features.state()
@@ -112,7 +111,7 @@ class PooledModel:
             all(0 < low <= high < math.inf for low, high in (*sizes, *head.extents))
             and (head.shapes[:, 2:] > 0).all()
             and abs(head.shapes).max() < 20
-            and 1 <= scale.value <= 1e6
+            and features.stride / 8 <= scale.value <= (MOST_IMAGE_CELLS if scale.relative else 1e6)
         ):
             raise ValueError("its sizes are out of range")
         return cls(classes, sizes, features, scale, head)

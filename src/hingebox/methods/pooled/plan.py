@@ -10,13 +10,14 @@ from hingebox.data.crops import crop_border
 from hingebox.data.dataset import Dataset
 from hingebox.errors import HingeboxError
 from hingebox.methods.pooled.options import PooledOptions
-from hingebox.methods.pooled.scale import Scale
+from hingebox.methods.pooled.scale import MOST_ENLARGEMENT, MOST_IMAGE_CELLS, Scale
 
 _USUAL_CELLS = (450, 1000)
 """Of an image. Fewer starve the network of context, and more are slow; only tiny objects get more."""
 _SMALL_OBJECT, _TINY_OBJECT, _CROP_OBJECT = 3.0, 1.5, 6.0
 """Cells across a small object: what is wanted, what is insisted on, and what a crop gets."""
-_MOST_ENLARGEMENT = 2
+_TINY_ENLARGEMENT = 2
+"""The most that tiny objects are enlarged unasked."""
 _FILLS_FRAME = 0.25
 _CELLS_IN_ALL, _CELLS_AN_IMAGE, _MOST_VIEWS = 33_000, 700, 8
 """What the network is given in training. Few images get several views each, and many get one."""
@@ -86,7 +87,7 @@ class Plan:
         if self._options.image_cells:
             return Scale(True, self._options.image_cells)
         if crops:
-            return Scale(False, max(float(np.median(self._sizes)) / _CROP_OBJECT, stride / 4))
+            return Scale(False, max(float(np.median(self._sizes)) / _CROP_OBJECT, stride / MOST_ENLARGEMENT))
         shares, frame = self._sizes / self._frames, float(np.median(self._frames))
         relative = (
             np.median(shares) > _FILLS_FRAME or self._spread(shares) < 0.8 * self._spread(self._sizes) - 0.01
@@ -96,5 +97,9 @@ class Plan:
             shares if relative else self._sizes / frame, 0.1, weights=weights, method="inverted_cdf"
         )
         side = np.clip(_SMALL_OBJECT / small, *np.sqrt(_USUAL_CELLS))
-        side = float(max(side, min(_TINY_OBJECT / small, _MOST_ENLARGEMENT * frame / stride)))
-        return Scale(True, round(side**2)) if relative else Scale(False, max(frame / side, stride / 4))
+        side = float(max(side, min(_TINY_OBJECT / small, _TINY_ENLARGEMENT * frame / stride)))
+        return (
+            Scale(True, min(round(side**2), MOST_IMAGE_CELLS))
+            if relative
+            else Scale(False, max(frame / side, stride / MOST_ENLARGEMENT))
+        )

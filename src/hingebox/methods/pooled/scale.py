@@ -12,6 +12,9 @@ from hingebox.features.pyramid_window import Canvas
 from hingebox.features.resize import SMALLEST_SIDE
 from hingebox.features.rotation import Frame
 
+MOST_ENLARGEMENT = 4
+MOST_IMAGE_CELLS = 50_000
+"""Of an image that is resized as a whole."""
 _WINDOW = 96
 _WIDEST_MARGIN = 40
 """Cells."""

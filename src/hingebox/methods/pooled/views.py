@@ -1,25 +1,25 @@
 """Views of the training images. Each passes through the network once, and is then kept in memory or on disk."""
 
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import IO
 
 import numpy as np
 
 from hingebox.boxes import Array, area, clip
 from hingebox.data.crops import as_trained
 from hingebox.data.dataset import Dataset
-from hingebox.errors import HingeboxError
 from hingebox.features.network.backbone import Backbone
 from hingebox.features.network.cells import NetworkCells, cell_layer, layer_cells, sample_cells, tiles
-from hingebox.features.network.memory import digest
+from hingebox.features.network.recall import digest
 from hingebox.methods.pooled.algebra import NUMPY
 from hingebox.methods.pooled.plan import Look
 from hingebox.methods.pooled.scale import Scale, windows
 from hingebox.methods.pooled.sheet import Sheet, detail
+from hingebox.svm.spill import Spill
 
 _MOSTLY_SHOWN = 0.7
+_FILE_BYTES = 1 << 25
+_NOT_YET = np.empty(0, np.float16)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +35,10 @@ class View:
     """The `digest` of its picture."""
     paired: bool = False
     """Spliced by `paired_views`."""
+
+    @property
+    def nbytes(self) -> int:
+        return self.cells.nbytes + self.detail.nbytes
 
     def sheet(self, maps: Array) -> Sheet:
         return Sheet(NUMPY, self.cells.astype(np.float32), self.detail.astype(np.float32), maps)
@@ -74,7 +78,9 @@ class Camera:
                 picture = 255 * np.minimum((picture.clip(0) / 255) ** look.gamma * gains, 1)
             fine, kept = detail(NUMPY, picture, rows, columns).astype(np.float16, order="C"), shown > 0.05
             ignored = boxes.difficult | (shown < _MOSTLY_SHOWN)
-            view = View(request.image, fine, fine, xyxy[kept], labels[kept], ignored[kept], digest(picture))
+            view = View(
+                request.image, _NOT_YET, fine, xyxy[kept], labels[kept], ignored[kept], digest(picture)
+            )
             yield picture, view
 
     def views(self, features: NetworkCells, request: Request) -> list[View]:
@@ -101,35 +107,27 @@ class Camera:
         return cells, layers if alone and len(pieces) == 1 else None, view
 
 
-class Shelf:
-    """Keeps views in memory up to ``capacity`` bytes, and the rest in a temporary file."""
-
-    _CHUNK = 1 << 26
+class ViewStore:
+    """Keeps views in memory up to ``capacity`` bytes, and the rest in temporary files."""
 
     def __init__(self, capacity: int) -> None:
-        self.views: list[View] = []
-        self._room, self._free = capacity, np.empty(0, np.float16)
-        self._file: IO[bytes] | None = None
+        self._room, self._views, self._waiting = capacity, list[View](), list[View]()
 
     def add(self, view: View) -> None:
-        self._room -= view.cells.nbytes + view.detail.nbytes
-        if self._room < 0:
-            view = replace(view, cells=self._on_disk(view.cells), detail=self._on_disk(view.detail))
-        self.views.append(view)
+        self._room -= view.nbytes
+        (self._views if self._room >= 0 else self._waiting).append(view)
+        if sum(each.nbytes for each in self._waiting) > _FILE_BYTES:
+            self._spill()
 
-    def _on_disk(self, array: Array) -> Array:
-        if array.size > len(self._free):
-            try:
-                self._file = file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
-                start, size = file.seek(0, 2), max(self._CHUNK, array.nbytes)
-                file.write(bytes(size))  # a full disk fails here, and not as a fault in the mapping
-                file.flush()
-            except OSError as error:
-                raise HingeboxError(
-                    f"the features outgrow the memory, and {tempfile.gettempdir()} cannot take the rest "
-                    f"({error.strerror}); free some space, or allow more memory"
-                ) from error
-            self._free = np.asarray(np.memmap(file, np.float16, "r+", start, size // 2))
-        kept, self._free = self._free[: array.size].reshape(array.shape), self._free[array.size :]
-        kept[...] = array
-        return kept
+    def views(self) -> list[View]:
+        if self._waiting:
+            self._spill()
+        return self._views
+
+    def _spill(self) -> None:
+        arrays = [array for view in self._waiting for array in (view.cells, view.detail)]
+        pool = Spill(np.concatenate(arrays, axis=None)).pool()
+        pieces = np.split(pool, np.cumsum([array.size for array in arrays]))
+        mapped = (piece.reshape(array.shape) for piece, array in zip(pieces, arrays, strict=False))
+        self._views += [replace(view, cells=next(mapped), detail=next(mapped)) for view in self._waiting]
+        self._waiting = []

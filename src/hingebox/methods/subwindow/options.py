@@ -19,8 +19,10 @@ class SubwindowOptions:
         "How the words in two boxes are compared.",
         choices=LINEAR_KERNELS + ADDITIVE_KERNELS,
     )
-    descriptor: str = option("sift", "The style of local descriptor.", choices=("sift", "surf"))
-    colour: bool = option(True, "Add mean colours to descriptors.")
+    descriptor: str = option(
+        "sift", "The style of local descriptor; a network replaces it.", choices=("sift", "surf")
+    )
+    colour: bool = option(True, "Add mean colours to descriptors; not to a network's.")
     words: int = option(1000, "Visual words; rounded to a cube.", range=(8, MOST_BRANCHES**3))
     levels: int = option(3, "Spatial pyramid levels, of 1, 2, 4, ... bins a side.", range=(1, MOST_LEVELS))
     zoom: float | None = option(None, "Resize images by this factor before describing them.", range=ZOOMS)

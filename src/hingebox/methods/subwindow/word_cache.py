@@ -1,6 +1,5 @@
 """A training set's codebook, and its images' words: computed once, and kept while they fit in memory."""
 
-import threading
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,6 +14,7 @@ from hingebox.features.words import Describer, NetworkDescriber, WordFeatures
 from hingebox.methods.network import learn_cells
 from hingebox.methods.subwindow.options import ZOOMS, SubwindowOptions
 from hingebox.parallel import Executor
+from hingebox.shelf import Shelf
 
 _OBJECT_PIXELS = 128
 _MOST_ZOOM = 3
@@ -27,18 +27,14 @@ _MOST_DESCRIPTORS = 400_000
 class WordCache:
     def __init__(self, dataset: Dataset, features: WordFeatures, capacity: int) -> None:
         self.dataset, self.features = dataset, features
-        self._room, self._lock = capacity, threading.Lock()
-        self._kept: dict[tuple[int, bool], Array] = {}
+        self._shelf = Shelf(capacity)
 
     def words(self, image: int, mirrored: bool) -> Array:
-        words = self._kept.get((image, mirrored))
+        words = self._shelf.get((image, mirrored))
         if words is None:
             pixels = self.dataset.pixels(image)
             words = self.features.words(pixels[:, ::-1] if mirrored else pixels)
-            with self._lock:
-                if words.nbytes <= self._room and (image, mirrored) not in self._kept:
-                    self._room -= words.nbytes
-                    self._kept[image, mirrored] = words
+            self._shelf.offer((image, mirrored), words)
         return words
 
 
