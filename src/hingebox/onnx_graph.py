@@ -60,9 +60,6 @@ class Tensor:
     def __neg__(self) -> "Tensor":
         return self.op("Neg")
 
-    def __invert__(self) -> "Tensor":
-        return self.op("Not")
-
     def __abs__(self) -> "Tensor":
         return self.op("Abs")
 
@@ -117,11 +114,6 @@ class Tensor:
 
     def clip(self, least: Any, greatest: Any) -> "Tensor":
         return self.maximum(least).minimum(greatest)
-
-    def where(self, condition: "Tensor", otherwise: Any) -> "Tensor":
-        if not isinstance(otherwise, Tensor):
-            otherwise = self.graph.constant(otherwise, self.dtype)
-        return self.graph.op("Where", condition, self, otherwise)
 
     def flatnonzero(self) -> "Tensor":
         """The indices where a vector is true."""

@@ -4,10 +4,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from hingebox.features.gradients import DIRECTIONS
 from hingebox.features.hog import Hog
 from hingebox.onnx_graph import Tensor
 
-_DIRECTIONS = 18
 _AXES = [(round(1e4 * np.cos(angle)), round(1e4 * np.sin(angle))) for angle in np.radians(range(0, 90, 20))]
 
 
@@ -42,7 +42,7 @@ def _gradients(picture: Tensor) -> tuple[Tensor, Tensor]:
     upward = (dy < 0).astype(np.float32)
     leftward = (dx * (1 - 2 * upward) < 0).astype(np.float32)
     direction = 9 * upward + sector + leftward * (9 - 2 * sector)
-    return magnitude.sqrt(), direction * (direction < _DIRECTIONS).astype(np.float32)
+    return magnitude.sqrt(), direction * (direction < DIRECTIONS).astype(np.float32)
 
 
 def _histograms(magnitude: Tensor, direction: Tensor, cell: int, rows: int, columns: int) -> Tensor:
@@ -59,12 +59,12 @@ def _histograms(magnitude: Tensor, direction: Tensor, cell: int, rows: int, colu
     left, phase = np.divmod(np.arange(width) + edge, cell)
     pitch = columns + 2
     bins = (direction * pitch).astype(np.int32) + np.array([left, left + 1])
-    empty = magnitude.graph.op("ConstantOfShape", [height, _DIRECTIONS * pitch])
+    empty = magnitude.graph.op("ConstantOfShape", [height, DIRECTIONS * pitch])
     votes = (magnitude * shares[:, phase]).reshape(height, -1)
     lines = empty.op("ScatterElements", bins.reshape(height, -1), votes, axis=1, reduction="add")
     halves = shares @ lines.op("Pad", [edge, 0, edge, 0]).reshape(rows + 1, cell, -1)
     sums = halves[1:, :1] + halves[:-1, 1:]
-    return sums.reshape(1, rows, _DIRECTIONS, pitch).transpose(0, 2, 1, 3)[:, :, :, 1:-1]
+    return sums.reshape(1, rows, DIRECTIONS, pitch).transpose(0, 2, 1, 3)[:, :, :, 1:-1]
 
 
 def _normalised(signed: Tensor, unsigned: Tensor, energy: Tensor) -> tuple[Tensor, Tensor]:
@@ -76,7 +76,7 @@ def _normalised(signed: Tensor, unsigned: Tensor, energy: Tensor) -> tuple[Tenso
     scales = 0.5 / (blocks + 1e-4).sqrt()
     votes = signed.graph.concatenate([signed, unsigned], axis=1)
     clipped = (votes[:, None] * scales[:, :, None]).minimum(0.1)
-    return clipped.sum(1), clipped[:, :, :_DIRECTIONS].sum(2) * (2 * 0.2357)
+    return clipped.sum(1), clipped[:, :, :DIRECTIONS].sum(2) * (2 * 0.2357)
 
 
 def _colour(picture: Tensor, energy: Tensor, cell: int) -> Tensor:
