@@ -6,6 +6,7 @@ from itertools import count
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from PIL import Image
 from scenes import Notes, scenes
 
 import hingebox as hb
@@ -185,7 +186,10 @@ def test_validation_parts_classes_that_hide_each_other_and_rescores_its_matches(
 
 def test_the_command_keeps_a_checkpoint_until_its_work_is_in_a_model(eager, tmp_path):
     model, saved = tmp_path / "model.safetensors", tmp_path / "model.safetensors.checkpoint"
-    write_dataset(scenes(2), tmp_path / "set", "coco")
+    data, files = scenes(2), [tmp_path / "a.png", tmp_path / "b.png"]
+    for image, file in zip(data.images, files, strict=True):
+        Image.fromarray(image).save(file)
+    write_dataset(hb.Dataset(files, data.boxes), tmp_path / "set", "coco")
     command = ["train", str(tmp_path / "set"), "-o", str(model), "--method", "rigid", "--no-val"]
     with pytest.raises(KeyboardInterrupt):
         hb.train(
