@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 _LINE = 64
 _LARGE = 4 << 20
 _MOST_OVERSIZE = 4
+_taking = Lock()
 _free: ContextVar[list[np.ndarray] | None] = ContextVar("free", default=None)
 
 # Once it has freed a block this large, glibc reuses smaller ones instead of returning them to the system.
@@ -28,7 +30,7 @@ def aligned(shape: tuple[int, ...], kind: Any = np.float32, spare: int = 64) -> 
 
 @contextmanager
 def recycling() -> Iterator[None]:
-    """Until the end, this thread's large `aligned` arrays take the memory of those that have gone."""
+    """Until the end, large `aligned` arrays, here and in maps begun here, take the memory of those gone."""
     token = _free.set([])
     try:
         yield
@@ -37,10 +39,11 @@ def recycling() -> Iterator[None]:
 
 
 def _lend(free: list[np.ndarray], size: int) -> np.ndarray:
-    fits = [
-        (len(block), index) for index, block in enumerate(free) if size <= len(block) <= _MOST_OVERSIZE * size
-    ]
-    block = free.pop(min(fits)[1]) if fits else np.empty(size, np.uint8)
+    with _taking:
+        fits = [
+            (len(block), at) for at, block in enumerate(free) if size <= len(block) <= _MOST_OVERSIZE * size
+        ]
+        block = free.pop(min(fits)[1]) if fits else np.empty(size, np.uint8)
     # Views of views lead back only as far as this loan, since its own base is no array.
     loan = np.frombuffer(block.data, np.uint8)
     weakref.finalize(loan, free.append, block)

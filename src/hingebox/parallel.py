@@ -5,6 +5,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cache
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -56,7 +57,7 @@ def _text(path: Path) -> str:
 class Threads:
     """Maps on ``count`` threads (default: the cores this process may use).
 
-    The pool lives for one map, so nothing is left to die in a fork.
+    The pool lives for one map, so nothing is left to die in a fork. Work sees the caller's context variables.
     """
 
     def __init__(self, count: int | None = None) -> None:
@@ -72,7 +73,7 @@ class Threads:
         pending: deque[Future[Result]] = deque()
         try:
             for item in items:
-                pending.append(pool.submit(work, item))
+                pending.append(pool.submit(copy_context().run, work, item))
                 # A short queue bounds memory when the consumer is the slower side.
                 if len(pending) > 4 * self.count:
                     yield pending.popleft().result()
