@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import hingebox as hb
-from hingebox.detector.detector import class_indices
+from hingebox.boxes import class_indices
 from hingebox.parallel import Threads
 from hingebox.search.suppression import Suppression
 

@@ -182,6 +182,12 @@ def _column(name: str, values: ArrayLike, count: int, dtype: type | None = None)
     return column
 
 
+def class_indices(boxes: Boxes, classes: Sequence[str]) -> Array:
+    """The place in ``classes`` of each box's label."""
+    order = np.argsort(classes)
+    return order[np.searchsorted(classes, boxes.label, sorter=order)]
+
+
 def sides(xyxy: Array) -> Array:
     """Width and height, along the last axis; never negative."""
     return np.maximum(xyxy[..., 2:] - xyxy[..., :2], 0)

@@ -26,7 +26,7 @@ class FixedDetector:
     intensity = None
 
     def __init__(self):
-        self.thresholds, self.options = dict.fromkeys(self.classes, 0.0), None
+        self.thresholds, self.options, self.training = dict.fromkeys(self.classes, 0.0), None, {"images": 2}
 
     draw = hb.Detector.draw
 
@@ -39,8 +39,12 @@ class FixedDetector:
 
 @pytest.fixture
 def detector(monkeypatch):
-    monkeypatch.setattr("hingebox.detector.loading.load", lambda path, fixed=FixedDetector(), **_: fixed)  # noqa: B008
-    return hb.load("model")
+    fixed = FixedDetector()
+    monkeypatch.setattr(
+        "hingebox.detector.loading.load_together", lambda models, device: [fixed] * len(models)
+    )
+    monkeypatch.setattr("hingebox.detector.streaming.plan_search", lambda *_, **__: None)
+    return fixed
 
 
 @pytest.fixture
@@ -145,6 +149,13 @@ def test_eval_takes_the_test_split_and_says_so(run, tmp_path, detector):
         json.loads(run("eval model in --split train --json --fast --levels-per-octave 3").stdout)["ap50"] == 1
     )
     assert (detector.options["fast"], detector.options["levels_per_octave"]) == (True, 3)
+
+
+def test_eval_says_when_these_may_be_the_training_images(run, tmp_path):
+    make(tmp_path, {"in/labels.csv": table("a.jpg", "tall.png")})
+    assert "flatter" in run("eval model in").stderr
+    (tmp_path / "in/labels.csv").rename(tmp_path / "in/test.csv")
+    assert "flatter" not in run("eval model in").stderr
 
 
 def test_eval_writes_a_report_and_compares(run, tmp_path):
@@ -270,3 +281,10 @@ def test_ctrl_c_stops_even_code_that_does_not_heed_it(swallowed):
         finally:
             process.kill()
         assert b"Traceback" not in process.stderr.read()
+
+
+def test_export_never_replaces_the_network_that_it_reads(run, tmp_path):
+    make(tmp_path, {"net/model.onnx": "weights"})
+    for weights in ("net", "net/model.onnx"):
+        result = run(f"export model --weights {weights} -o net/model.onnx --overwrite")
+        assert "one of the inputs" in result.stderr

@@ -111,7 +111,7 @@ def test_a_folder_stands_for_its_images_or_else_its_videos(tmp_path):
     shutil.copy(SCENE, tmp_path)
     with pytest.warns(hb.HingeboxWarning, match="a.mp4"):
         assert [each.frame for each in saved().stream(tmp_path)] == [None]
-    for wrong in (tmp_path / "absent", [PIXELS]):
+    for wrong in (tmp_path / "absent", [PIXELS], PIXELS, Image.fromarray(PIXELS)):
         with pytest.raises(hb.HingeboxError):
             saved().stream(wrong)
 

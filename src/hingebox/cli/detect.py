@@ -1,6 +1,5 @@
 """``hingebox detect``."""
 
-import math
 import sys
 from collections.abc import Generator, Iterable
 from contextlib import closing
@@ -14,13 +13,14 @@ from hingebox.cli import console
 from hingebox.cli.options import (
     PATH,
     WRITABLE_FORMATS,
-    confidence_option,
+    check_selection_usage,
     device_option,
     fast_option,
     levels_option,
     overwrite_option,
     page_option,
     scheduler_option,
+    selection_options,
     threads_option,
     weights_option,
 )
@@ -28,7 +28,6 @@ from hingebox.cli.options import (
 if TYPE_CHECKING:
     from hingebox.detector.streaming import Result
 
-_PIXELS = click.FloatRange(min=0, min_open=True)
 _FORMAT_OF_SUFFIX = {".csv": "csv", ".json": "coco"}
 
 
@@ -55,16 +54,10 @@ def _region(context: click.Context, parameter: click.Parameter, text: str | None
     type=click.Choice(WRITABLE_FORMATS, case_sensitive=False),
     help="The format of OUT. Default: csv for a .csv file, coco for a .json file.",
 )
-@click.option(
-    "--threshold", type=float, metavar="SCORE", help="Keep scores above this. Default: the model's."
-)
-@click.option("--all", is_flag=True, help="Keep weak detections too, down to the model's floor.")
-@confidence_option
+@selection_options
 @click.option("--count", is_flag=True, help="Write how many of each class each image has, instead of boxes.")
 @fast_option
 @levels_option
-@click.option("--min-size", type=_PIXELS, metavar="PIXELS", help="The smallest object: the root of its area.")
-@click.option("--max-size", type=_PIXELS, metavar="PIXELS", help="The largest object.")
 @click.option(
     "--region", callback=_region, metavar="X0,Y0,X1,Y1", help="Search this part of each image only."
 )
@@ -86,7 +79,7 @@ def detect(
     count: bool,
     overwrite: bool,
     threads: int | None,
-    scheduler: str | None,
+    executor: str | None,
     device: str | None,
     weights: str | None,
     **search: Any,
@@ -99,7 +92,7 @@ def detect(
     format = _output_format(output, to)
     if count and format != "csv":
         raise click.UsageError("--count writes CSV")
-    _check_search(search)
+    check_selection_usage(search)
 
     from hingebox import load
     from hingebox.cli.detections import Destination
@@ -118,7 +111,7 @@ def detect(
     )
     destination = Destination(output, format, names, detector.classes, model, overwrite)
     check_options(detector, files, search)
-    results = detect_each(detector, files, search, threads, scheduler)
+    results = detect_each(detector, files, search, threads, executor)
     if draw:
         from hingebox.cli.drawings import Drawings
 
@@ -157,13 +150,3 @@ def _output_format(output: str | None, to: str | None) -> str:
     if format := to or _FORMAT_OF_SUFFIX.get(Path(output).suffix.lower()):
         return format
     raise click.UsageError(f"say which format {output} should have, with --to")
-
-
-def _check_search(search: dict[str, Any]) -> None:
-    if search["all"] + (search["threshold"] is not None) + (search["min_confidence"] is not None) > 1:
-        raise click.UsageError("give only one of --threshold, --all and --min-confidence")
-    for name, value in search.items():
-        if isinstance(value, float) and math.isnan(value):
-            raise click.UsageError(f"--{name.replace('_', '-')} takes a number")
-    if (search["min_size"] or 0) > (search["max_size"] or math.inf):
-        raise click.UsageError("--min-size is above --max-size")

@@ -112,8 +112,6 @@ class Destination:
 
 def _rows(boxes: Boxes, further: list[str]) -> Iterator[tuple[object, ...]]:
     numbers = [boxes.score.round(4), boxes.confidence.round(4), *boxes.xyxy.round(2).T]
-    numbers += [boxes.extras[name].astype(float).round(3) for name in further]
+    numbers += [boxes.extras[name].round(3) for name in further]
     columns = [["" if math.isnan(value) else value for value in column.tolist()] for column in numbers]
-    if "component" in further:
-        columns[6] = boxes.extras["component"].tolist()
     return zip(boxes.label.tolist(), *columns, strict=True)

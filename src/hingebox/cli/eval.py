@@ -9,6 +9,7 @@ import click
 from hingebox.cli import console
 from hingebox.cli.options import (
     PATH,
+    check_selection_usage,
     confidence_option,
     data_options,
     device_option,
@@ -16,9 +17,10 @@ from hingebox.cli.options import (
     json_option,
     levels_option,
     overwrite_option,
-    read_data,
+    read_labels,
     scheduler_option,
     threads_option,
+    threshold_option,
     weights_option,
 )
 
@@ -34,9 +36,7 @@ if TYPE_CHECKING:
 @click.option(
     "--compare", "rival", type=PATH, metavar="MODEL", help="Measure this one too, and say which is better."
 )
-@click.option(
-    "--threshold", type=float, metavar="SCORE", help="For precision, recall and counts. Default: the model's."
-)
+@threshold_option
 @confidence_option
 @click.option(
     "--max-detections", type=click.IntRange(min=1), metavar="N", help="COCO's maxDets. Default: no cap."
@@ -49,6 +49,9 @@ if TYPE_CHECKING:
 @scheduler_option
 @device_option
 @weights_option
+@click.option(
+    "--compare-weights", "rival_weights", type=PATH, metavar="PATH", help="The same, for --compare."
+)
 def eval(
     model: str,
     path: str,
@@ -58,30 +61,38 @@ def eval(
     page: int | None,
     report: str | None,
     rival: str | None,
+    rival_weights: str | None,
     as_json: bool,
     overwrite: bool,
-    scheduler: str | None,
     device: str | None,
     weights: str | None,
     **settings: Any,
 ) -> None:
     """Measure a detector on labelled images: by default, on DATA's test split."""
-    if settings["threshold"] is not None and settings["min_confidence"] is not None:
-        raise click.UsageError("give either --threshold or --min-confidence")
+    check_selection_usage(settings)
+    if rival_weights and not rival:
+        raise click.UsageError("--compare-weights needs --compare")
 
-    from hingebox import compare, evaluate, load
+    from hingebox import compare, evaluate
+    from hingebox.data.label_set import LabelSet
     from hingebox.data.problems import files_failed
+    from hingebox.detector.loading import load_together
     from hingebox.report.saving import check_places
     from hingebox.report.tables import comparison_rows
 
-    data, models = read_data(path, split, images, format, page, testing=True), [model, *filter(None, [rival])]
-    detectors = [load(each, device=device, weights=weights) for each in models]
+    labels, models = LabelSet(path, images, format, page), [model, *filter(None, [rival])]
+    data = read_labels(labels, split, testing=True)
+    detectors = load_together(list(zip(models, [weights, rival_weights], strict=False)), device)
+    for name, detector in zip(models, detectors, strict=True):
+        if not labels.splits and detector.training.get("images") == len(data):
+            console.warn(
+                f"{name} was trained on {len(data)} images. If these are the same ones, the figures flatter it; "
+                "`hingebox show` gives its held-out AP50. For a fair test, keep some images in a folder named test."
+            )
     if report:
         check_places([Path(report)], [*models, path, *map(str, data.images)], overwrite)
     with console.terminal_progress() as progress:
-        result, *others = (
-            evaluate(each, data, progress=progress, executor=scheduler, **settings) for each in detectors
-        )
+        result, *others = (evaluate(each, data, progress=progress, **settings) for each in detectors)
     comparison = compare(result, *others) if others else None
     if as_json:
         more = {"other": others[0].as_dict(), "comparison": comparison.as_dict()} if comparison else {}

@@ -7,7 +7,14 @@ from typing import Any
 import click
 
 from hingebox.cli import console
-from hingebox.cli.options import PATH, confidence_option, levels_option, overwrite_option, weights_option
+from hingebox.cli.options import (
+    PATH,
+    check_selection_usage,
+    levels_option,
+    overwrite_option,
+    selection_options,
+    weights_option,
+)
 
 
 def _size(ctx: click.Context, parameter: click.Parameter, text: str) -> tuple[int, int]:
@@ -34,11 +41,7 @@ def _size(ctx: click.Context, parameter: click.Parameter, text: str) -> tuple[in
     callback=_size,
     help="The size of the images that it will take.",
 )
-@click.option("--threshold", type=float, metavar="SCORE", help="Replaces each class's own threshold.")
-@click.option("--all", is_flag=True, help="Go down to the floors, to choose a threshold at run time.")
-@confidence_option
-@click.option("--min-size", type=float, metavar="PIXELS", help="Smallest object to find.")
-@click.option("--max-size", type=float, metavar="PIXELS", help="Largest object to find.")
+@selection_options
 @weights_option
 @levels_option
 @overwrite_option
@@ -46,11 +49,14 @@ def export(
     model: str, output: Path, size: tuple[int, int], weights: str | None, overwrite: bool, **selection: Any
 ) -> None:
     """Write a detector as one ONNX file, from the image to the final boxes, that runs without Python."""
+    check_selection_usage(selection)
+
     import hingebox as hb
     from hingebox.report.saving import check_places
 
     detector = hb.load(model, weights=weights)
-    check_places([output], [model], overwrite)
+    network = [Path(weights), *Path(weights).rglob("*")] if weights else []
+    check_places([output], [model, *map(str, network)], overwrite)
     hb.export_onnx(detector, output, size, **selection)
     console.note(
         f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB), for images of {size[0]}x{size[1]} pixels."

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -39,7 +40,16 @@ levels_option = click.option(
     help="Scales searched for each doubling of size; fewer is quicker. Default: the model's.",
 )
 scheduler_option = click.option(
-    "--scheduler", metavar="ADDRESS", help="Spread the images over this Dask cluster."
+    "--scheduler", "executor", metavar="ADDRESS", help="Spread the work over this Dask cluster."
+)
+classes_option = click.option(
+    "--classes",
+    metavar="A,B",
+    callback=lambda _context, _parameter, text: [name.strip() for name in text.split(",")] if text else None,
+    help="Only these classes.",
+)
+threshold_option = click.option(
+    "--threshold", type=float, metavar="SCORE", help="Keep scores above this. Default: the model's."
 )
 confidence_option = click.option(
     "--min-confidence",
@@ -59,6 +69,36 @@ overwrite_option = click.option(
 )
 
 
+def selection_options(command: Command) -> Command:
+    """Adds ``threshold``, ``all``, ``min_confidence``, ``min_size`` and ``max_size``."""
+    pixels = click.FloatRange(min=0, min_open=True)
+    for option in (
+        click.option("--max-size", type=pixels, metavar="PIXELS", help="The largest object."),
+        click.option(
+            "--min-size", type=pixels, metavar="PIXELS", help="The smallest object: the root of its area."
+        ),
+        confidence_option,
+        click.option("--all", is_flag=True, help="Keep weak detections too, down to the model's floor."),
+        threshold_option,
+    ):
+        command = option(command)
+    return command
+
+
+def check_selection_usage(options: Mapping[str, Any]) -> None:
+    """For a command that has some of the `selection_options`."""
+    given = [options.get("all") or None, options["threshold"], options["min_confidence"]]
+    if sum(value is not None for value in given) > 1:
+        raise click.UsageError(
+            "give only one of --threshold, --min-confidence" + " and --all" * ("all" in options)
+        )
+    for name, value in options.items():
+        if isinstance(value, float) and math.isnan(value):
+            raise click.UsageError(f"--{name.replace('_', '-')} takes a number")
+    if (options.get("min_size") or 0) > (options.get("max_size") or math.inf):
+        raise click.UsageError("--min-size is above --max-size")
+
+
 def data_options(command: Command) -> Command:
     """Adds the parameters ``split``, ``images``, ``format`` and ``page``."""
     formats = click.Choice(READABLE_FORMATS, case_sensitive=False)
@@ -72,15 +112,6 @@ def data_options(command: Command) -> Command:
     return command
 
 
-def read_data(
-    path: str, split: str | None, images: str | None, format: str | None, page: int | None, testing: bool
-) -> "Dataset":
-    """Read DATA, printing what was chosen and what was left out."""
-    from hingebox.data.label_set import LabelSet
-
-    return _read(LabelSet(path, images, format, page), split, testing)
-
-
 def read_validation_data(path: str, images: str | None, format: str | None, page: int | None) -> "Dataset":
     """The validation split of a set that has several; a test split must be pointed at."""
     from hingebox.data.label_set import LabelSet
@@ -88,10 +119,11 @@ def read_validation_data(path: str, images: str | None, format: str | None, page
     labels = LabelSet(path, images, format, page)
     if len(labels.splits) > 1 and "val" not in labels.splits:
         raise HingeboxError(f"{path} has no val split; give --val the file or folder of the split you mean")
-    return _read(labels, "val" if "val" in labels.splits else None, testing=False)
+    return read_labels(labels, "val" if "val" in labels.splits else None, testing=False)
 
 
-def _read(labels: "LabelSet", split: str | None, testing: bool) -> "Dataset":
+def read_labels(labels: "LabelSet", split: str | None, testing: bool) -> "Dataset":
+    """Read a split, printing what was chosen and what was left out."""
     from hingebox.data.reading import read_split
 
     data = read_split(labels, split, console.note, testing)

@@ -13,9 +13,11 @@ from hingebox.cli import console
 from hingebox.cli.options import (
     PATH,
     Command,
+    classes_option,
     data_options,
     device_option,
     read_validation_data,
+    scheduler_option,
     threads_option,
 )
 from hingebox.errors import HingeboxError
@@ -73,7 +75,7 @@ def _changed_at(path: Path) -> int | None:
     "their weights or of an ONNX file. Default: the method's own.",
 )
 @device_option
-@click.option("--classes", metavar="A,B", help="Train only these classes.")
+@classes_option
 @click.option("--val", type=PATH, metavar="DATA", help="Validate on this set instead of on held-out images.")
 @click.option("--no-val", is_flag=True, help="Skip validation, and use the fallback settings.")
 @click.option(
@@ -91,7 +93,7 @@ def _changed_at(path: Path) -> int | None:
 @click.option(
     "--resume", is_flag=True, help="Go on from the checkpoint that an interrupted run left beside MODEL."
 )
-@click.option("--scheduler", "executor", metavar="ADDRESS", help="Spread the work over this Dask cluster.")
+@scheduler_option
 @threads_option
 @click.option(
     "--context", is_flag=True, help="Rescore detections by the other classes in the image, and by place."
@@ -107,7 +109,7 @@ def _changed_at(path: Path) -> int | None:
 def train(
     paths: tuple[str, ...],
     output: str | None,
-    classes: str | None,
+    classes: list[str] | None,
     val: str | None,
     no_val: bool,
     negatives: tuple[str, ...],
@@ -142,10 +144,9 @@ def train(
     for problem in problems:
         console.warn(problem)
     held_out = read_validation_data(val, images, format, page) if val else not no_val
-    names = [name.strip() for name in classes.split(",")] if classes else None
     with console.terminal_progress() as progress:
         detector = train_detector(
-            data, classes=names, val=held_out, checkpoint=checkpoint, progress=progress, **settings
+            data, classes=classes, val=held_out, checkpoint=checkpoint, progress=progress, **settings
         )
     detector.save(output)
     # A checkpoint stays if it holds work that this model does not.

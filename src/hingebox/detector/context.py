@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hingebox.boxes import Array, Boxes, sides
+from hingebox.boxes import Array, Boxes, class_indices, sides
 
 ABSENT_SCORE = -1.1
 """What stands for the best score of a class that has no detection above it."""
@@ -19,7 +19,7 @@ class Context:
 
     def rescored(self, found: Boxes, classes: Sequence[str], width: int, height: int) -> Boxes:
         """One image's suppressed detections with their new scores, best first."""
-        labels = (found.label[:, None] == np.array(classes)).argmax(axis=1)
+        labels = class_indices(found, classes)
         terms = context_terms(found, labels, len(classes), width, height)
         return found.replace(score=found.score + (terms * self.weights[labels]).sum(axis=1)).best_first()
 

@@ -5,20 +5,19 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hingebox.boxes import Array, Boxes, area
+from hingebox.boxes import Array, Boxes, area, class_indices
 from hingebox.data.images import open_image, read_image
 from hingebox.data.problems import some_of
 from hingebox.detector.calibration import Calibration
 from hingebox.detector.model_file import write
-from hingebox.detector.sweep import suppress_sweep, sweep
+from hingebox.detector.search_plan import plan_search
+from hingebox.detector.sweep import suppress_sweep
 from hingebox.errors import HingeboxError
-from hingebox.evaluation.reliability import UNCALIBRATED
-from hingebox.methods.model import Model, SizeRange
+from hingebox.methods.model import Model
 from hingebox.parallel import Threads
 from hingebox.search.suppression import Suppression
 
@@ -83,20 +82,26 @@ class Detector:
         ``fast`` skips hopeless positions, and loses a few weak detections. ``levels_per_octave`` replaces a
         star model's number of scales for each doubling of size; the time is in proportion to it.
         """
-        thresholds = self._thresholds(threshold, all, min_confidence)
-        cuts = self._per_class(self.floors) if self.context else thresholds
-        sizes = self._sizes(min_size, max_size)
-        model = self._quicker(fast, levels_per_octave)
+        plan = plan_search(
+            self,
+            threshold,
+            all=all,
+            min_confidence=min_confidence,
+            min_size=min_size,
+            max_size=max_size,
+            fast=fast,
+            levels_per_octave=levels_per_octave,
+        )
         whole = open_image(image, self.intensity, page)
         pixels, corner = _crop(whole, region)
-        pieces = sweep(model, pixels, self._search_floors(cuts), sizes, Threads(threads))
+        pieces = plan.model.sweep(pixels, plan.floors, plan.sizes, Threads(threads))
         if min_size is not None or max_size is not None:
             pieces = ((_of_size(each, min_size or 0, max_size or math.inf), row) for each, row in pieces)
         found = suppress_sweep(pieces, partial(class_indices, classes=self.classes), self.suppression)
-        found = self._above(cuts, found).shifted(*corner)
+        found = self._above(plan.cuts, found).shifted(*corner)
         if self.context:
             found = self.context.rescored(found, self.classes, whole.shape[1], whole.shape[0])
-            found = self._above(thresholds, found)
+            found = self._above(plan.thresholds, found)
         if self.calibration:
             found.confidence = self.calibration.confidence(found.score, class_indices(found, self.classes))
         return found if min_confidence is None else found[found.confidence >= min_confidence]
@@ -105,24 +110,26 @@ class Detector:
         """Compile, load and prepare all that `detect` needs, so that the first real image is not slow."""
         side = int(np.clip(4 * min(low for low, _ in self.model.size_ranges), 96, 2048))
         noise = np.random.default_rng(0).integers(0, 256, (side, side, 3), np.uint8)
-        # A dense search must find something, or its last steps would not run.
-        threshold = _BELOW_ANY_SCORE if hasattr(self.model, "sweep") else None
-        replace(self, context=None).detect(noise, threshold, threads=1)
+        # The search must find something, or its last steps would not run.
+        replace(self, context=None).detect(noise, _BELOW_ANY_SCORE, threads=1)
         self.detect(noise, fast=fast, threads=1)
 
-    def learn_cascade(self, images: Iterable[Any]) -> "Detector":
+    def learn_cascade(self, images: Any) -> "Detector":
         """A copy whose ``fast`` search is fitted to a few typical images, which need no labels.
 
         Training does this. Without it, a model is fitted to made-up clutter when it is first used.
         """
-        if not getattr(self.model, "has_cascade", False):
+        from hingebox.methods.star.model import StarModel
+
+        if not (isinstance(self.model, StarModel) and self.model.has_cascade):
             return self
-        listed = [images] if isinstance(images, str | os.PathLike) else list(images)
+        listed = _listed(images)
         if not listed:
             raise HingeboxError("give learn_cascade at least one image")
         chosen = listed[:: math.ceil(len(listed) / _MOST_CASCADE_IMAGES)]
-        model: Any = self.model
-        return replace(self, model=model.with_pruning(read_image(image, self.intensity) for image in chosen))
+        return replace(
+            self, model=self.model.with_pruning(read_image(image, self.intensity) for image in chosen)
+        )
 
     def stream(
         self, sources: Any, *, threads: int | None = None, executor: Any = None, **options: Any
@@ -134,7 +141,7 @@ class Detector:
         from hingebox.data.sources import find_sources
         from hingebox.detector.streaming import check_options, detect_each
 
-        listed = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+        listed = _listed(sources)
         if not all(isinstance(source, str | os.PathLike) for source in listed):
             raise HingeboxError(
                 "stream takes files, folders and patterns; give an array or PIL image to detect"
@@ -178,66 +185,21 @@ class Detector:
         """Write one safetensors file, whole or not at all."""
         write({name: getattr(self, name) for name in self.__dataclass_fields__}, path)
 
-    def _quicker(self, fast: bool, levels_per_octave: int | None) -> Model:
-        """A model with no quicker search is its own ``fast`` one."""
-        if hasattr(self.model, "quicker"):
-            return self.model.quicker(bool(fast), levels_per_octave)
-        if levels_per_octave is not None:
-            raise HingeboxError("this model has no pyramid of scales to set; leave levels per octave out")
-        return self.model
-
-    def _per_class(self, scores: Mapping[str, float]) -> Array:
-        return np.array([scores[name] for name in self.classes])
-
     def _above(self, thresholds: Array, found: Boxes) -> Boxes:
         return found[found.score > thresholds[class_indices(found, self.classes)]]
-
-    def _thresholds(self, threshold: float | None, all: bool, min_confidence: float | None) -> Array:
-        if (threshold is not None) + bool(all) + (min_confidence is not None) > 1:
-            raise HingeboxError("give only one of threshold, all and min_confidence")
-        lowest = np.full(len(self.classes), -np.inf) if self.context else self._per_class(self.floors)
-        if min_confidence is not None:
-            if not isinstance(min_confidence, Real) or not 0 <= float(min_confidence) <= 1:
-                raise HingeboxError(f"the least confidence must lie between 0 and 1, not {min_confidence!r}")
-            if self.calibration is None:
-                raise HingeboxError(UNCALIBRATED)
-            return np.maximum(lowest, self.calibration.scores_short_of(min_confidence))
-        if threshold is None:
-            return lowest if all else self._per_class(self.thresholds)
-        if not isinstance(threshold, Real) or math.isnan(threshold):
-            raise HingeboxError(f"the threshold must be one number, not {threshold!r}")
-        return np.full(len(self.classes), float(threshold))
-
-    def _search_floors(self, thresholds: Array) -> Array:
-        """Low enough to see every box that can remove or move one above its threshold."""
-        rule = self.suppression
-        rivals = np.where((rule.overlap < 1) | (rule.cover < 1), thresholds, np.inf).min(axis=1)
-        voters = np.maximum(
-            thresholds - rule.vote_range(np.minimum(thresholds, 1e9)),
-            self._per_class(self.floors),
-        )
-        return np.min([thresholds, rivals, voters], axis=0)
-
-    def _sizes(self, least: float | None, greatest: float | None) -> list[SizeRange]:
-        if any(size is not None and not size > 0 for size in (least, greatest)):
-            raise HingeboxError("min_size and max_size must be positive numbers of pixels")
-        if least and greatest and least > greatest:
-            raise HingeboxError(f"min_size ({least:g}) is above max_size ({greatest:g})")
-        # One limit beyond the stored range takes the other along, to leave an octave to search.
-        return [
-            (least or min(low, (greatest or math.inf) / 2), greatest or max(high, (least or 0) * 2))
-            for low, high in self.model.size_ranges
-        ]
-
-
-def class_indices(boxes: Boxes, classes: Sequence[str]) -> Array:
-    order = np.argsort(classes)
-    return order[np.searchsorted(classes, boxes.label, sorter=order)]
 
 
 def suppress(candidates: Boxes, classes: Sequence[str], rule: Suppression) -> Boxes:
     """The candidates that no better one removes, best first."""
     return suppress_sweep([(candidates, math.inf)], partial(class_indices, classes=classes), rule)
+
+
+def _listed(images: Any) -> list[Any]:
+    """One path or image, or several. An array is several only if it has a fourth axis."""
+    single = (
+        isinstance(images, str) or not isinstance(images, Iterable) or getattr(images, "ndim", 4) in (2, 3)
+    )
+    return [images] if single else list(images)
 
 
 def _of_size(boxes: Boxes, least: float, greatest: float) -> Boxes:

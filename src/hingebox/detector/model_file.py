@@ -114,6 +114,9 @@ def _fields(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> dict[str,
         len(intensity) == 2 and -math.inf < intensity[0] < intensity[1] < math.inf
     ):
         raise ValueError("its intensity window is not a black and a white level")
+    outcomes = header["training"].get("classes", {}).values()
+    if not all(isinstance(outcome.get("ap50", 0), int | float) for outcome in outcomes):
+        raise ValueError("its training record holds a figure that is not a number")
     return {
         "model": model,
         "suppression": Suppression(limits[0], limits[1], float(np.clip(arrays["suppression.voting"], 0, 1))),

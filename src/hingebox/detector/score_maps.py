@@ -9,7 +9,6 @@ from PIL import Image
 from scipy.ndimage import maximum_filter
 
 from hingebox.boxes import Array, area
-from hingebox.detector.sweep import sweep
 from hingebox.errors import HingeboxError
 from hingebox.methods.pooled.model import PooledModel
 from hingebox.methods.subwindow.model import SubwindowModel
@@ -71,7 +70,7 @@ def score_maps(detector: "Detector", pixels: Array, executor: Executor) -> Score
     thumbnail = pixels[::step, ::step].mean(axis=2)
     lowest = {name: detector.floors[name] - _BELOW_THE_FLOOR for name in model.classes}
     maps = {name: np.full(thumbnail.shape, -np.inf, np.float32) for name in model.classes}
-    for found, _ in sweep(model, pixels, np.array(list(lowest.values())), model.size_ranges, executor):
+    for found, _ in model.sweep(pixels, np.array(list(lowest.values())), model.size_ranges, executor):
         centres = (found.xyxy[:, 1::-1] + found.xyxy[:, :1:-1]) / (2 * step)
         places = np.minimum(centres.astype(int), np.subtract(thumbnail.shape, 1))
         # Half-octave steps keep the number of passes small.

@@ -6,13 +6,12 @@ from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from hingebox.boxes import Array, Boxes
 from hingebox.cluster import reachable, working_on
 from hingebox.data import decoding
 from hingebox.data.images import image_size
 from hingebox.data.video import VideoFrame, is_video, read_frames, require_av
+from hingebox.detector.search_plan import plan_search
 from hingebox.errors import HingeboxError
 from hingebox.parallel import SERIAL, Threads
 
@@ -40,7 +39,7 @@ def check_options(detector: "Detector", files: Sequence[str], options: Mapping[s
     if any(map(is_video, files)):
         require_av()
     general = {name: value for name, value in options.items() if name not in ("region", "page")}
-    detector.detect(np.zeros((1, 1), np.uint8), **general)
+    plan_search(detector, **general)
 
 
 def detect_each(

@@ -1,26 +1,15 @@
 """Suppression of candidates that arrive from the top of a large image down, in bounded memory."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from hingebox.boxes import Array, Boxes, sides
-from hingebox.methods.model import Model, SizeRange
-from hingebox.parallel import Executor
 from hingebox.search.suppression import Suppression
 
 _MOST_WAITING = 100_000
 _HEIGHTS_CLEAR = 3
 """A new box changes the fate of one this many box heights away only through a chain of removals as long."""
-
-
-def sweep(
-    model: Model, pixels: Array, floors: Array, sizes: Sequence[SizeRange], executor: Executor
-) -> Iterable[tuple[Boxes, float]]:
-    """A model's candidates: in pieces if it has a ``sweep``, as `StarModel` does, and otherwise as one."""
-    if hasattr(model, "sweep"):
-        return model.sweep(pixels, floors, sizes, executor)
-    return [(model.search(np.asarray(pixels), floors, sizes, executor), np.inf)]
 
 
 def suppress_sweep(

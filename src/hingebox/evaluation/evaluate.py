@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from functools import partial
-from numbers import Real
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -23,7 +22,8 @@ from hingebox.evaluation.precision import (
     average_precision,
     counts_at,
 )
-from hingebox.evaluation.reliability import UNCALIBRATED, calibration_error
+from hingebox.evaluation.reliability import calibration_error
+from hingebox.evaluation.selection import check_selection
 from hingebox.parallel import Executor
 from hingebox.progress import Progress
 
@@ -111,7 +111,7 @@ def evaluate(
     """
     if not isinstance(dataset, Dataset) or not len(dataset):
         raise HingeboxError("evaluate needs a Dataset with images in it, such as read_dataset returns")
-    _check_cut(detector, threshold, min_confidence)
+    check_selection(threshold, False, min_confidence, getattr(detector, "calibration", True) is not None)
     unreadable = []
     if isinstance(detector, Detects):
         thresholds = {name: float(detector.thresholds[name]) for name in detector.classes}
@@ -165,17 +165,6 @@ def verdicts(matcher: Matcher, matches: Mapping[str, Matches], thresholds: Mappi
         for name, each in matches.items()
     ]
     return np.hstack([np.empty((2, 0)), *columns])
-
-
-def _check_cut(detector: object, threshold: float | None, min_confidence: float | None) -> None:
-    if threshold is not None and not (isinstance(threshold, Real) and not np.isnan(threshold)):
-        raise HingeboxError(f"the threshold must be one number, not {threshold!r}")
-    if min_confidence is None:
-        return
-    if threshold is not None or not (isinstance(min_confidence, Real) and 0 <= float(min_confidence) <= 1):
-        raise HingeboxError("min_confidence must lie between 0 and 1, and be given without a threshold")
-    if getattr(detector, "calibration", True) is None:
-        raise HingeboxError(UNCALIBRATED)
 
 
 def _threshold_for(min_confidence: float, matcher: Matcher, matches: Matches) -> float:

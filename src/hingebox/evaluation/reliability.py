@@ -4,10 +4,6 @@ import numpy as np
 
 from hingebox.boxes import Array
 
-UNCALIBRATED = (
-    "this model gives no confidences, which are fitted on held-out images; "
-    "select by threshold, or train it again with validation"
-)
 _BINS = 10
 
 

@@ -8,6 +8,7 @@ from importlib import import_module
 from numbers import Integral
 
 from hingebox.detector.detector import Detector
+from hingebox.detector.search_plan import plan_search
 from hingebox.errors import HingeboxError, needing
 from hingebox.storage import check_writable, replacing
 
@@ -53,22 +54,26 @@ def export_onnx(
             "a subwindow model cannot be exported: its branch-and-bound search runs on a priority queue, "
             "which ONNX lacks; train with another method"
         )
-    thresholds = detector._thresholds(threshold, all, min_confidence)
-    cuts = detector._per_class(detector.floors) if detector.context else thresholds
-    sizes = detector._sizes(min_size, max_size)
+    plan = plan_search(
+        detector,
+        threshold,
+        all=all,
+        min_confidence=min_confidence,
+        min_size=min_size,
+        max_size=max_size,
+        levels_per_octave=levels_per_octave,
+    )
     check_writable(path)
 
     graph, (width, height) = Graph(), map(int, size)
-    request = Request(
-        input_picture(graph, width, height, detector.intensity), detector._search_floors(cuts), sizes
-    )
-    found = import_module(module).search(detector._quicker(False, levels_per_octave), request)
+    request = Request(input_picture(graph, width, height, detector.intensity), plan.floors, plan.sizes)
+    found = import_module(module).search(plan.model, request)
     if min_size is not None or max_size is not None:
         across = area(found.xyxy).sqrt()
         found = found.where((across >= (min_size or 0)) & (across <= (max_size or math.inf)))
-    found = suppress(found, detector.suppression, cuts.min()).above(cuts)
+    found = suppress(found, detector.suppression, plan.cuts.min()).above(plan.cuts)
     if detector.context:
-        found = rescored(found, detector.context, width, height).above(thresholds)
+        found = rescored(found, detector.context, width, height).above(plan.thresholds)
     found = replace(found, extras={"confidences": confidence(found, detector.calibration), **found.extras})
     if min_confidence is not None:
         found = found.where(found.extras["confidences"] >= min_confidence)

@@ -1,6 +1,6 @@
 """What a method provides: a learner for `train`, and a model for `Detector`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
@@ -27,6 +27,19 @@ class Model(Protocol):
 
         ``pixels`` is ``(height, width, 3)`` RGB from 0 to 255.
         """
+        ...
+
+    def sweep(
+        self, pixels: Array, floors: Array, sizes: Sequence[SizeRange], executor: Executor
+    ) -> Iterable[tuple[Boxes, float]]:
+        """`search` in pieces, each with a row of the image that no later piece's boxes reach above.
+
+        A large image comes as `LazyPixels`.
+        """
+        ...
+
+    def quicker(self, fast: bool, levels_per_octave: int | None, /) -> "Model":
+        """The model that searches as these options of `Detector.detect` ask."""
         ...
 
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:

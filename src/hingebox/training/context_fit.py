@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hingebox.boxes import Array, Boxes
+from hingebox.boxes import Array, Boxes, class_indices
 from hingebox.detector.context import LAYOUT_TERMS, Context, context_terms
-from hingebox.detector.detector import class_indices
 from hingebox.evaluation.matching import FALSE, TRUE, Matcher
 
 _LEAST_OF_EACH = 10

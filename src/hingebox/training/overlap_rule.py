@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hingebox.boxes import Array, Boxes, area, intersection, iou
-from hingebox.detector.detector import class_indices
+from hingebox.boxes import Array, Boxes, area, class_indices, intersection, iou
 from hingebox.search.suppression import Suppression
 
 _SAME_OBJECT = 0.55

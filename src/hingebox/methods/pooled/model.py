@@ -41,7 +41,7 @@ class PooledModel:
     def sweep(
         self, pixels: Array, floors: Array, sizes: Sequence[SizeRange], executor: Executor
     ) -> list[tuple[Boxes, float]]:
-        """`search` as one piece. Having it spares a large image from being copied whole."""
+        """`search` as one piece."""
         return [(self.search(pixels, floors, sizes, executor), math.inf)]
 
     def search(self, pixels: Array, floors: Array, sizes: Sequence[SizeRange], executor: Executor) -> Boxes:

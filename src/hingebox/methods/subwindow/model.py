@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from hingebox.boxes import Array, Boxes, clip
+from hingebox.errors import HingeboxError
 from hingebox.features.words import WordFeatures
 from hingebox.methods.model import SizeRange
 from hingebox.methods.subwindow import state
@@ -30,6 +31,18 @@ class SubwindowModel:
     def search(self, pixels: Array, floors: Array, sizes: Sequence[SizeRange], executor: Executor) -> Boxes:
         size = pixels.shape[1], pixels.shape[0]
         return self.search_words(self.features.words(pixels), size, floors, sizes, executor)
+
+    def sweep(
+        self, pixels: Array, floors: Array, sizes: Sequence[SizeRange], executor: Executor
+    ) -> list[tuple[Boxes, float]]:
+        return [(self.search(np.asarray(pixels), floors, sizes, executor), np.inf)]
+
+    def quicker(self, fast: bool, levels_per_octave: int | None) -> Self:
+        if levels_per_octave is not None:
+            raise HingeboxError(
+                "a subwindow model has no pyramid of scales to set; leave levels per octave out"
+            )
+        return self
 
     def search_words(
         self,
