@@ -25,7 +25,7 @@ def aligned(shape: tuple[int, ...], kind: Any = np.float32, spare: int = 64) -> 
     """An empty array that starts on a cache line, with ``spare`` elements after it for vectors to overrun."""
     size = (math.prod(shape) + spare) * np.dtype(kind).itemsize + _LINE
     block = np.empty(size, np.uint8) if size < _LARGE or (free := _free.get()) is None else _lend(free, size)
-    return np.ndarray(shape, kind, block, -ctypes.addressof(ctypes.c_char.from_buffer(block)) % _LINE)
+    return np.ndarray(shape, kind, block, -ctypes.addressof(ctypes.c_char.from_buffer(block.data)) % _LINE)
 
 
 @contextmanager
