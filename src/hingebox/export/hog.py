@@ -4,11 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from hingebox.features.gradients import DIRECTIONS
+from hingebox.features.gradients import AXES, DIRECTIONS
 from hingebox.features.hog import Hog
 from hingebox.onnx_graph import Tensor
-
-_AXES = [(round(1e4 * np.cos(angle)), round(1e4 * np.sin(angle))) for angle in np.radians(range(0, 90, 20))]
 
 
 class HogCells:
@@ -37,7 +35,7 @@ def _gradients(picture: Tensor) -> tuple[Tensor, Tensor]:
     strength = across * across + down * down
     strongest = strength.argmax(0, keepdims=True)
     dx, dy, magnitude = (each.op("GatherElements", strongest) for each in (across, down, strength))
-    rises, runs = np.transpose([(b[1] - a[1], a[0] - b[0]) for a, b in pairwise(_AXES)])[..., None, None]
+    rises, runs = np.transpose([(b[1] - a[1], a[0] - b[0]) for a, b in pairwise(AXES)])[..., None, None]
     sector = (abs(dy) * rises > abs(dx) * runs).astype(np.float32).sum(0, keepdims=True)
     upward = (dy < 0).astype(np.float32)
     leftward = (dx * (1 - 2 * upward) < 0).astype(np.float32)

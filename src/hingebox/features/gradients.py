@@ -14,7 +14,7 @@ OVERHANG = 8
 """Columns past the picture that repeat its last gradient, for cells that overhang it."""
 
 # Cosine and sine of 0°, 20°, ... 80° to four decimals. As whole numbers, they compare exactly.
-_AXES = [(round(1e4 * np.cos(angle)), round(1e4 * np.sin(angle))) for angle in np.radians(range(0, 90, 20))]
+AXES = [(round(1e4 * np.cos(angle)), round(1e4 * np.sin(angle))) for angle in np.radians(range(0, 90, 20))]
 
 
 @routine
@@ -39,7 +39,7 @@ def _row(pixels: Memory, width: Value, plane: Value, magnitude: Memory, directio
         run, rise = abs(dx), abs(dy)
         passed = [
             constant(1, 16).where(rise * (next_sin - sin) > run * (cos - next_cos), 0)
-            for (cos, sin), (next_cos, next_sin) in pairwise(_AXES)
+            for (cos, sin), (next_cos, next_sin) in pairwise(AXES)
         ]
         sector = (passed[0] + passed[1]) + (passed[2] + passed[3])
         downward = (-sector + 9).where(dx < 0, sector)
