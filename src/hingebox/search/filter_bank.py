@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from hingebox.blas import one_blas_thread
 from hingebox.boxes import Array
 from hingebox.jit import kernel
 from hingebox.memory import aligned
@@ -88,9 +89,11 @@ class FilterBank:
         for index, taps in enumerate(filters):
             height, width, depth = taps.shape
             weights[index // LANES, :height, :width, :depth, index % LANES] = taps
-        self._beyond = self._outside @ weights.sum(axis=(1, 2))
         self._spectra = aligned((self.groups, 2 * BINS, channels * LANES))
-        np.matmul(_BASIS, weights.reshape(self.groups, SUPPORT**2, channels * LANES), out=self._spectra)
+        # BLAS rounds by its thread count, and every copy of a model must score alike.
+        with one_blas_thread():
+            self._beyond = self._outside @ weights.sum(axis=(1, 2))
+            np.matmul(_BASIS, weights.reshape(self.groups, SUPPORT**2, channels * LANES), out=self._spectra)
 
     def correlate(self, grids: Sequence[Array], plan: Plan) -> Iterator[tuple[int, Array]]:
         """Each wanted group with its responses in the plan's layout. They last until the next is asked for."""
