@@ -152,7 +152,7 @@ def test_tree_searches_equal_brute_force(seed, is_chain):
 
 def test_more_states_than_one_panel_of_registers():
     random = np.random.default_rng(0)
-    x = sparse.random_array((2, 30), density=0.3, rng=random, format="csr")
+    x = sparse.random_array((2, 30), density=0.3, random_state=random, format="csr")
     svm = StructuredSVM(Chain(classes=range(37)), 5).fit([x], [[36, 33]])
     unary, transition = x @ svm.weights_["unary"].T, svm.weights_["transition"]
     scores = unary[0][:, None] + transition + unary[1]
