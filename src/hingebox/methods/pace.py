@@ -3,7 +3,12 @@
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
+
+import numpy as np
+
+from hingebox.data.dataset import Dataset
 
 State = TypeVar("State")
 
@@ -28,6 +33,11 @@ class Pace:
         self.cut_short |= late
         return late
 
+    def turn(self, part: float, share: float) -> Callable[[], bool]:
+        """`out_of_time` for work that gets this part of the time from now to that share of the limit."""
+        used = self.elapsed / self._time_limit
+        return partial(self.out_of_time, used + part * (share - used))
+
     def keep(self, name: str, make: Callable[[], State]) -> State:
         """The object that a checkpoint holds under this name, or else a new one that it will hold.
 
@@ -44,3 +54,13 @@ class Pace:
 
     def save_point(self) -> None:
         """Say that the kept objects are whole, and that work could go on from them."""
+
+
+def hurried_order(data: Dataset, seed: int) -> tuple[list[int], int]:
+    """The images at random, but led by one for each class, which no time limit leaves out; and how many lead."""
+    order, boxes = np.random.default_rng(seed).permutation(len(data)).tolist(), data.boxes
+    leading = {
+        next(image for image in order if name in boxes[image].label[~boxes[image].difficult])
+        for name in data.classes
+    }
+    return sorted(order, key=lambda image: image not in leading), len(leading)

@@ -8,6 +8,8 @@ from hingebox.boxes import Array, area, sides
 from hingebox.jit import kernel
 
 LEAST_VOTING_OVERLAP = 0.4
+SAME_OBJECT = 0.55
+"""The IoU from which boxes of two classes are taken to claim one object."""
 BACKGROUND_SCORE = -1.1
 """Training holds background just under the margin at −1."""
 

@@ -5,6 +5,7 @@ import tempfile
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,16 @@ def _writing() -> Iterator[None]:
             f"the training examples fit neither the memory allowed nor the temporary folder ({error}); "
             "allow more memory, or point TMPDIR at a larger disk"
         ) from error
+
+
+class Bulky:
+    """What may spill. A checkpoint writes and reads these one at a time, so that they are never all in memory.
+
+    It gives a copy to each that refers to anything else, so that must never change.
+    """
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
 
 
 class Spill:

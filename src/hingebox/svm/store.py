@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from hingebox.jit import inline, kernel
 from hingebox.svm import ascent
 from hingebox.svm.blocks import Array, Layout
-from hingebox.svm.spill import Spill
+from hingebox.svm.spill import Bulky, Spill
 from hingebox.svm.table import as_words
 
 _SMALL_POOL = 1 << 24
@@ -33,7 +33,7 @@ def enforce(limits: Limits, weights: Array) -> None:
         weights[limits.places[i]], limits.excess[i] = held, free - held
 
 
-class Store(ABC):
+class Store(Bulky, ABC):
     """Keeps the vectors of a working set end to end in ``pool``, and ``w = Σ α v / regularisation``.
 
     ``weights`` is that ``w`` and ``solution`` is the solver's answer, a smoothed version of it. For a kernel
@@ -168,7 +168,7 @@ class Store(ABC):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        super().__setstate__(state)
         if self.nbytes > self.spills_above:
             self.reserve(self.used + 1, self.nbytes + self.pool.itemsize)
 

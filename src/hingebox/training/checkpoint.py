@@ -10,6 +10,7 @@ from hingebox.errors import HingeboxError, warn
 from hingebox.methods.pace import Pace, State
 from hingebox.progress import Progress
 from hingebox.storage import replacing
+from hingebox.svm.spill import Bulky
 
 _MARK = b"hingebox checkpoint\n"
 _FIRST_SECONDS, _LONGEST_SECONDS = 5.0, 300.0
@@ -68,7 +69,7 @@ class Checkpoint(Pace):
             with replacing(self.path, self.path.stem) as scratch, scratch.open("wb") as file:
                 file.write(_MARK)
                 for part in (dict(self._recipe), self._kept):
-                    _Pickler(file, self._lent).dump(part)
+                    _dump(part, file, self._lent)
         except HingeboxError as error:
             if not self._failed:
                 warn(f"Training goes on without a new checkpoint: {error}")
@@ -82,7 +83,7 @@ class Checkpoint(Pace):
         try:
             with self.path.open("rb") as file:
                 file.seek(len(_MARK))
-                return [dict(_Unpickler(file, self._lent).load()) for _ in range(parts)]
+                return [dict(_load(file, self._lent)) for _ in range(parts)]
         except Exception as error:  # pickle's docs allow a damaged stream to raise anything
             raise HingeboxError(
                 f"{self.path} is damaged ({error}); leave out --resume to start afresh"
@@ -97,12 +98,32 @@ def is_checkpoint(path: Path) -> bool:
         return False
 
 
+def _dump(state: object, file: IO[bytes], lent: Mapping[str, object]) -> None:
+    """A pickle holds all that it has met until it ends, so each `Bulky` object follows in one of its own."""
+    pickler = _Pickler(file, lent)
+    pickler.dump(state)
+    for bulky in pickler.bulky.values():
+        _dump(bulky.__getstate__(), file, lent)
+
+
+def _load(file: IO[bytes], lent: Mapping[str, object]) -> Any:
+    unpickler = _Unpickler(file, lent)
+    state = unpickler.load()
+    for bulky in unpickler.bulky.values():
+        bulky.__setstate__(_load(file, lent))
+    return state
+
+
 class _Pickler(pickle.Pickler):
     def __init__(self, file: IO[bytes], lent: Mapping[str, object]) -> None:
         super().__init__(file, protocol=5)
         self._names = {id(thing): name for name, thing in lent.items()}
+        self.bulky: dict[int, Bulky] = {}
 
-    def persistent_id(self, obj: object) -> str | None:
+    def persistent_id(self, obj: object) -> str | tuple[int, type] | None:
+        if isinstance(obj, Bulky):
+            self.bulky[id(obj)] = obj
+            return id(obj), type(obj)
         return self._names.get(id(obj))
 
 
@@ -112,9 +133,13 @@ class _Unpickler(pickle.Unpickler):
     def __init__(self, file: IO[bytes], lent: Mapping[str, object]) -> None:
         super().__init__(file)
         self._lent = lent
+        self.bulky: dict[int, Bulky] = {}
+        """Blank until `_load` reads their states."""
 
-    def persistent_load(self, pid: str) -> object:
-        return self._lent[pid]
+    def persistent_load(self, pid: str | tuple[int, type[Bulky]]) -> object:
+        if isinstance(pid, str):
+            return self._lent[pid]
+        return self.bulky.setdefault(pid[0], object.__new__(pid[1]))
 
     def find_class(self, module: str, name: str) -> Any:
         if name in _OTHER_STATE.get(module, ()):

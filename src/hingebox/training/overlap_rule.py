@@ -6,10 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from hingebox.boxes import Array, Boxes, area, class_indices, intersection, iou
-from hingebox.search.suppression import Suppression
+from hingebox.search.suppression import SAME_OBJECT, Suppression
 
-_SAME_OBJECT = 0.55
-"""The IoU from which boxes of two classes are taken to claim one object."""
 _RARE = 0.02
 """Overlaps rarer than this share of a class's objects are slips of the labelling, or not worth the duplicates."""
 _ROWS_AT_ONCE = 512
@@ -29,8 +27,8 @@ def choose_suppression(
         for column in zip(*(each for boxes in labels for each in _neighbours(boxes, classes)), strict=True)
     )
     overlap, cover = np.ones((count, count)), np.ones((count, count))
-    shared = np.array([(overlaps[owners == k] > _SAME_OBJECT).mean(axis=0) > _RARE for k in range(count)])
-    overlap[~(shared | shared.T)] = 1 if demotes else _SAME_OBJECT
+    shared = np.array([(overlaps[owners == k] > SAME_OBJECT).mean(axis=0) > _RARE for k in range(count)])
+    overlap[~(shared | shared.T)] = 1 if demotes else SAME_OBJECT
     for k in range(count):
         overlap[k, k] = np.clip(np.quantile(overlaps[owners == k, k], 1 - _RARE) + 0.05, 0.35, 0.6)
         cover[k, k] = np.clip(np.quantile(covers[owners == k], 1 - _RARE) + 0.1, 0.6, 1)

@@ -5,13 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import map_coordinates
 
+from hingebox.methods.pooled import view_store
 from hingebox.methods.pooled.algebra import NUMPY
 from hingebox.methods.pooled.examples import Rows
 from hingebox.methods.pooled.fitting import _OWN_RIDGE, _SHARED_RIDGE, fit_sides
 from hingebox.methods.pooled.pairs import paired_views
 from hingebox.methods.pooled.scale import octaves
 from hingebox.methods.pooled.sheet import CHANNELS, DETAIL, DETAIL_CHANNELS, MAPS, Sheet
-from hingebox.methods.pooled.views import View, ViewStore
+from hingebox.methods.pooled.views import View
 from hingebox.methods.pooled.windows import WINDOW_FEATURES, best_windows, window_features
 
 
@@ -76,8 +77,12 @@ def test_other_sizes_add_or_move_octaves():
     assert octaves(extents, [(25, 40)], usual) == octaves(extents, [(60, 90)], usual) == range(1)
 
 
-def test_views_beyond_the_memory_come_back_from_disk():
-    store, arrays = ViewStore(1000), np.random.default_rng(0).normal(size=(4, 2, 150)).astype(np.float16)
+def test_views_beyond_the_memory_come_back_from_disk(monkeypatch):
+    monkeypatch.setattr(view_store, "_BUNDLE_BYTES", 0)
+    store, arrays = (
+        view_store.ViewStore(1000),
+        np.random.default_rng(0).normal(size=(4, 2, 150)).astype(np.float16),
+    )
     for cells, detail in arrays:
         store.add(View(0, cells, detail, *[np.empty(0)] * 3, b""))
     np.testing.assert_array_equal([(view.cells, view.detail) for view in store.views()], arrays)

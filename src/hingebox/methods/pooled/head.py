@@ -10,9 +10,8 @@ from hingebox.methods.pooled.pooling import BOX_FEATURES, describe
 from hingebox.methods.pooled.sheet import CHANNELS, MAPS, Sheet
 from hingebox.methods.pooled.sides import PROFILE_FEATURES, REACHES, SIDE_FEATURES, Sides, tightened
 from hingebox.methods.pooled.windows import WINDOW_FEATURES, best_windows
+from hingebox.search.suppression import SAME_OBJECT
 
-SAME_OBJECT = 0.55
-"""The IoU from which two boxes claim one object."""
 _FIT_WEIGHT, _WINDOW_WEIGHT = 0.7, 0.5
 """An SVM trained on few objects knows their class better than their outline; these two regressions add that."""
 _HEIGHT = 0.75

@@ -10,32 +10,32 @@ import numpy as np
 from hingebox.boxes import Array, iou
 from hingebox.data.dataset import Dataset
 from hingebox.features.network.backbone import Backbone
-from hingebox.features.network.cells import NetworkCells, cell_layer, learn_projection
+from hingebox.features.network.cells import NetworkCells, cell_layer
 from hingebox.methods.model import Setting, Trial
 from hingebox.methods.pace import Pace
 from hingebox.methods.pooled.examples import Rows, Sampler, class_shapes
 from hingebox.methods.pooled.fitting import fit_scorers, fit_sides, fit_tightness, fit_windows
-from hingebox.methods.pooled.head import SAME_OBJECT, Head
+from hingebox.methods.pooled.head import Head
 from hingebox.methods.pooled.maps import fit_maps
 from hingebox.methods.pooled.model import PooledModel
 from hingebox.methods.pooled.options import PooledOptions
 from hingebox.methods.pooled.pairs import paired_views
+from hingebox.methods.pooled.passes import run_network
 from hingebox.methods.pooled.plan import Plan
 from hingebox.methods.pooled.pooling import BOX_FEATURES
-from hingebox.methods.pooled.sheet import CHANNELS, DETAIL
-from hingebox.methods.pooled.views import Camera, Request, View, ViewStore
+from hingebox.methods.pooled.views import View
 from hingebox.parallel import Executor
 from hingebox.progress import Progress
+from hingebox.search.suppression import SAME_OBJECT
 from hingebox.shelf import Shelf
 
 _USUAL_C = 1.0
 """For ten images. More images take less."""
 _IMAGES_TO_CHOOSE_C = 40
 """With fewer, held-out images choose no better than chance."""
-_PROJECTION_VIEWS, _HARD_WINDOW_VIEWS = 32, 150
+_HARD_WINDOW_VIEWS = 150
 _FAIR_SHARE = 0.15
-_LAYER_BYTES_A_CELL = 10_000
-_NETWORK_SHARE, _TRIAL_SHARE = 0.6, 0.75
+_TRIAL_SHARE = 0.75
 """Of a time limit."""
 _STEPS_A_PASS = 10
 """For the progress display, in which one step is the work of the head on one view."""
@@ -62,7 +62,7 @@ class PooledLearner:
         network: Backbone,
     ) -> None:
         self.dataset, self.seed, self.executor, self.progress = dataset, seed, executor, progress
-        self.memory, self.pace, self.backbone = memory, pace, network
+        self.memory, self.pace, self.backbone = memory, pace, pace.lend("backbone", network)
         stride = cell_layer(self.backbone).stride
         self.plan = Plan(dataset, options, stride)
         usual = options.C or float(f"{_USUAL_C * min(10 / len(dataset), 1) ** 0.25:.2g}")
@@ -128,54 +128,10 @@ class PooledLearner:
 
     @cached_property
     def _network_passes(self) -> tuple[NetworkCells, list[View]]:
-        """The projection is learned from the first views, whose layers are kept until it is known."""
-        camera, store = Camera(self.backbone, self.plan.scale, self.plan.largest), ViewStore(self.memory // 3)
-        order, essential = self._order()
-        requests = [
-            Request(image, self.dataset[image], self.plan.look(image, view, self.seed))
-            for view in range(self.plan.views)
-            for image in order
-        ]
-        affordable = self.memory // 2 // (_LAYER_BYTES_A_CELL * min(self.plan.cells.mean(), 3000))
-        first = requests[: int(np.clip(affordable, 4, _PROJECTION_VIEWS))]
-        samples = []
-        for sample in self.executor.map(partial(camera.sample, len(first), self.seed), enumerate(first)):
-            samples.append(sample)
-            self.progress.advance("Running the network", _STEPS_A_PASS)
-            if len(samples) >= essential and self.pace.out_of_time(_NETWORK_SHARE / 2):
-                break
-        features = learn_projection(self.backbone, (cells for cells, _, _ in samples), CHANNELS)
-        again = [request for request, (_, layers, _) in zip(first, samples, strict=False) if layers is None]
-        rest = again + requests[len(samples) :]
-        for _, layers, partial_view in samples:
-            if layers is not None:
-                rows, columns = (side // DETAIL for side in partial_view.detail.shape[:2])
-                store.add(
-                    replace(
-                        partial_view,
-                        cells=features.reduce(layers, rows, columns).astype(np.float16, order="C"),
-                    )
-                )
-        done = len(samples) - len(again)
-        del samples
-        for views in self.executor.map(partial(camera.views, features), rest):
-            for view in views:
-                store.add(view)
-            self.progress.advance("Running the network", _STEPS_A_PASS)
-            done += 1
-            if essential <= done < len(requests) and self.pace.out_of_time(_NETWORK_SHARE):
-                break
-        return features, store.views()
-
-    def _order(self) -> tuple[list[int], int]:
-        """The images at random, but led by one for each class, which no time limit leaves out; and how many lead."""
-        order = np.random.default_rng(self.seed).permutation(len(self.dataset)).tolist()
-        boxes = self.dataset.boxes
-        leading = {
-            next(image for image in order if name in boxes[image].label[~boxes[image].difficult])
-            for name in self.dataset.classes
-        }
-        return sorted(order, key=lambda image: image not in leading), len(leading)
+        on_pass = partial(self.progress.advance, "Running the network", _STEPS_A_PASS)
+        return run_network(
+            self.backbone, self.dataset, self.plan, self.seed, self.memory, self.executor, self.pace, on_pass
+        )
 
     @cached_property
     def _seen(self) -> Shelf:
@@ -187,6 +143,11 @@ class PooledLearner:
 
     @cached_property
     def _examples(self) -> _Examples:
+        examples = self.pace.keep("examples", self._drawn_examples)
+        self.pace.save_point()
+        return examples
+
+    def _drawn_examples(self) -> _Examples:
         classes, everything = len(self.dataset.classes), range(len(self.dataset))
         pairs = paired_views(self._views, self.plan.views, self.seed)
         self.progress.expect(2 * len(pairs))

@@ -1,4 +1,4 @@
-"""Views of the training images. Each passes through the network once, and is then kept in memory or on disk."""
+"""Views of the training images. Each passes through the network once."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -15,10 +15,8 @@ from hingebox.methods.pooled.algebra import NUMPY
 from hingebox.methods.pooled.plan import Look
 from hingebox.methods.pooled.scale import Scale, windows
 from hingebox.methods.pooled.sheet import Sheet, detail
-from hingebox.svm.spill import Spill
 
 _MOSTLY_SHOWN = 0.7
-_FILE_BYTES = 1 << 25
 _NOT_YET = np.empty(0, np.float16)
 
 
@@ -105,29 +103,3 @@ class Camera:
             self.backbone, layers, (len(down.whole), len(across.whole)), boxes, count, [seed, item[0]]
         )
         return cells, layers if alone and len(pieces) == 1 else None, view
-
-
-class ViewStore:
-    """Keeps views in memory up to ``capacity`` bytes, and the rest in temporary files."""
-
-    def __init__(self, capacity: int) -> None:
-        self._room, self._views, self._waiting = capacity, list[View](), list[View]()
-
-    def add(self, view: View) -> None:
-        self._room -= view.nbytes
-        (self._views if self._room >= 0 else self._waiting).append(view)
-        if sum(each.nbytes for each in self._waiting) > _FILE_BYTES:
-            self._spill()
-
-    def views(self) -> list[View]:
-        if self._waiting:
-            self._spill()
-        return self._views
-
-    def _spill(self) -> None:
-        arrays = [array for view in self._waiting for array in (view.cells, view.detail)]
-        pool = Spill(np.concatenate(arrays, axis=None)).pool()
-        pieces = np.split(pool, np.cumsum([array.size for array in arrays]))
-        mapped = (piece.reshape(array.shape) for piece, array in zip(pieces, arrays, strict=False))
-        self._views += [replace(view, cells=next(mapped), detail=next(mapped)) for view in self._waiting]
-        self._waiting = []
