@@ -21,7 +21,8 @@ from hingebox.boxes import clip, iou
 from hingebox.methods.pace import Pace
 from hingebox.methods.subwindow.learner import SubwindowLearner
 from hingebox.methods.subwindow.options import SubwindowOptions
-from hingebox.methods.subwindow.word_cache import WordCache, learn_features
+from hingebox.methods.subwindow.vocabulary import learn_features
+from hingebox.methods.subwindow.word_cache import WordCache, words_of
 from hingebox.parallel import SERIAL
 from hingebox.progress import Progress
 
@@ -36,7 +37,8 @@ def measure(locator, name, cache, images):
     limits = locator.space.limits(describer.zoom)
     for image in images:
         size = cache.dataset.sizes[image].tolist()
-        best = list(islice(locator.locate(cache.words(image, False), limits, -np.inf), 1))
+        words = words_of(cache.features, cache.source(image, False))
+        best = list(islice(locator.locate(words, limits, -np.inf), 1))
         cells = np.reshape([box for box, _ in best], (-1, 4))
         xyxy = clip(cells * locator.space.steps * describer.step_size(*size), *size)
         found.append(hb.Boxes(xyxy, name, [score for _, score in best]))
@@ -78,6 +80,7 @@ def main():
     )
     features = learn_features(train, OPTIONS, 0, SERIAL)
     train_words, test_words = WordCache(train, features, MEMORY), WordCache(test, features, MEMORY)
+    list(test_words.filling(range(len(test)), False, SERIAL))
     print("| class | variant | training | C | all-point AP | 11-point AP | localised |")
     for name, kernel, structured in product(arguments.classes, ("linear", "chi2"), (True, False)):
         images, held_out = split(train, name, arguments.backgrounds)

@@ -1,6 +1,7 @@
 """Keeping BLAS to the calling thread, so that it never competes with hingebox's own threads."""
 
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,7 +10,12 @@ from functools import cache
 from threadpoolctl import ThreadpoolController
 
 _lock, _limit, _users = threading.Lock(), ExitStack(), 0
-_controller = cache(ThreadpoolController)
+
+
+@cache
+def _controller(scipy_loaded: bool) -> ThreadpoolController:
+    """A controller knows the libraries loaded before it, and SciPy brings a BLAS of its own."""
+    return ThreadpoolController()
 
 
 @contextmanager
@@ -18,7 +24,7 @@ def one_blas_thread() -> Iterator[None]:
     global _users
     with _lock:
         if not _users:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+            _limit.enter_context(_controller("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas"))
         _users += 1
     try:
         yield

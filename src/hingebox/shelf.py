@@ -22,8 +22,10 @@ class Shelf:
     def get(self, key: Hashable) -> Array | None:
         return self._kept.get(key)
 
-    def offer(self, key: Hashable, array: Array) -> None:
+    def offer(self, key: Hashable, array: Array) -> bool:
+        """Whether it is kept."""
         with self._lock:
             if array.nbytes <= self._free and key not in self._kept:
                 self._kept[key] = array
                 self._free -= array.nbytes
+            return key in self._kept

@@ -52,7 +52,7 @@ def learn_codebook(descriptors: Array, words: int, seed: int) -> Codebook:
     centres = np.zeros((inner_nodes(branches), branches, descriptors.shape[1]), np.float32)
     random = np.random.default_rng(seed)
     members = [random.permutation(len(descriptors))]
-    # Threads would add in a different order, and so give another codebook.
+    # OpenMP's threads would add in a different order, and so give another codebook.
     with threadpool_limits(1), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # repeated descriptors leave some words unused
         for node, children in enumerate(centres):

@@ -25,11 +25,13 @@ def mine(
     executor: Executor = SERIAL,
     solvers: Executor = SERIAL,
     on_item: Callable[[], None] = lambda: None,
+    stop: Callable[[], bool] = lambda: False,
 ) -> bool:
     """Search ``items`` in batches, add what is found, and solve again each set whose gap passes ``tol``.
 
     Returns true after a pass that moved no weights. That pass certifies the gaps over all the items.
     ``executor`` searches, and ``solvers``, which must share this process's memory, solves.
+    ``stop`` is asked before each batch.
     """
 
     def settle(working_set: WorkingSet) -> None:
@@ -40,6 +42,8 @@ def mine(
     for _ in range(passes):
         epochs = [working_set.epochs for working_set in sets]
         for first in range(0, len(items), batch_size):
+            if stop():
+                return False
             search = oracle([working_set.weights for working_set in sets])
             # Constraints are added in the items' order, whichever worker finds them.
             for found in executor.map(search, items[first : first + batch_size]):

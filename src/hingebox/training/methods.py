@@ -28,8 +28,6 @@ class Method:
     """See `Suppression`; 0 for a search that has no steps to fall between."""
     demotes: bool = False
     """Whether its search itself lowers a box that lies within a better one, or loses to another class."""
-    distributed: bool = True
-    """Whether its learner's work can be sent to other processes."""
 
     def learner_class(self) -> Any:
         return getattr(import_module(f"hingebox.methods.{self.package}.learner"), self.learner)
@@ -39,9 +37,7 @@ METHODS = {
     "parts": Method(PartsOptions, "hog", "star", "StarLearner"),
     "rigid": Method(RigidOptions, "hog", "star", "StarLearner"),
     "truncation": Method(TruncationOptions, "hog", "star", "StarLearner"),
-    "subwindow": Method(
-        SubwindowOptions, "words", "subwindow", "SubwindowLearner", voting=0.0, distributed=False
-    ),
+    "subwindow": Method(SubwindowOptions, "words", "subwindow", "SubwindowLearner", voting=0.0),
     "pooled": Method(PooledOptions, "dinov2", "pooled", "PooledLearner", voting=0.0, demotes=True),
 }
 

@@ -7,8 +7,9 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from threadpoolctl import threadpool_limits
+import scipy.linalg  # noqa: F401  (loaded now, so that its BLAS is limited too)
 
+from hingebox.blas import one_blas_thread
 from hingebox.cluster import local_threads, working_on
 from hingebox.data.dataset import Dataset
 from hingebox.data.images import choose_intensity
@@ -91,8 +92,7 @@ def train(
     progress = progress or Progress()
 
     # The work is parallel over images already, and BLAS must round the same way on any thread count.
-    with working_on(executor, threads) as workers, threadpool_limits(1):
-        here = local_threads(workers)
+    with working_on(executor, threads) as workers, one_blas_thread():
         data, data_digest = readable_images(data if classes is None else data.select(classes), workers)
         data = present_classes(usable_boxes(data))
         data = data.with_intensity(choose_intensity(data.images))
@@ -111,13 +111,11 @@ def train(
             pace.begin(
                 {name: str(value) for name, value in (vars(chosen_options) | settings).items()}, progress
             )
-        if workers is not here and not METHODS[method].distributed:
-            progress.note(f"The {method} method trains on this machine; only validation goes to the workers.")
         learner = METHODS[method].learner_class()(
             data,
             chosen_options,
             seed,
-            workers if METHODS[method].distributed else here,
+            workers,
             progress,
             cache_bytes,
             pace,
@@ -147,7 +145,7 @@ def train(
         if not network:
             suggest_network(detector.training["classes"], progress)
         if not (pace.cut_short or validated_well(detector.training["classes"])):
-            warn_if_blind(detector, data, here)
+            warn_if_blind(detector, data, local_threads(workers))
     return detector
 
 

@@ -1,7 +1,6 @@
 """Each kernel against its definition: its searches, its bounds, and the optimum that training reaches."""
 
 from collections import Counter
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -22,7 +21,7 @@ from quadratic_program import optimum
 from hingebox.features.codebook import Codebook
 from hingebox.methods.subwindow.examples import Example, Scene
 from hingebox.methods.subwindow.kernels import AdditiveKernel, LinearKernel
-from hingebox.methods.subwindow.objectives import Task, train_binary, train_structured
+from hingebox.methods.subwindow.objectives import BoxProblem, Task, train_binary, train_structured
 from hingebox.methods.subwindow.options import ADDITIVE_KERNELS, LINEAR_KERNELS
 from hingebox.parallel import SERIAL
 from hingebox.search import BoxLimits, best_box
@@ -68,10 +67,9 @@ def defined(name, kernel, first, second):
 
 
 def scenes_of(grids, objects, difficult=()):
-    cache = SimpleNamespace(words=lambda image, mirrored: grids[image])
     as_boxes = lambda boxes: np.array(boxes, int).reshape(-1, 4)  # noqa: E731
     return [
-        Scene(cache, image, False, 1, as_boxes(boxes), as_boxes(difficult))
+        Scene(grids[image], image, False, 1, as_boxes(boxes), as_boxes(difficult))
         for image, boxes in enumerate(objects)
     ]
 
@@ -155,7 +153,9 @@ def test_structured_training_reaches_the_optimum(name):
     keys, vectors, margins = zip(*rows, strict=True)
 
     scenes = scenes_of(grids, [[large, small], [lone], []])
-    *_, fit = train_structured(Task(scenes, kernel, BoxLimits(), 1 << 22, 0, SERIAL, 2e-3, 0), [1, C])
+    *_, fit = train_structured(
+        Task(scenes, BoxProblem(None, kernel, BoxLimits()), 1 << 22, 0, SERIAL, 2e-3, 0), [1, C]
+    )
     assert fit.converged
     assert fit.objective == pytest.approx(optimum(keys, C / 3, vectors, margins), rel=3e-3)
 
@@ -168,7 +168,9 @@ def test_binary_training_reaches_the_optimum(name):
         (0, 0, 2, 2),
         [(2, 0, 4, 4), (0, 3, 2, 4)],
     )
-    task = Task(scenes_of(grids, [[true]] * 3), kernel, BoxLimits(), 1 << 22, 0, SERIAL, 2e-3)
+    task = Task(
+        scenes_of(grids, [[true]] * 3), BoxProblem(None, kernel, BoxLimits()), 1 << 22, 0, SERIAL, 2e-3
+    )
     [fit] = train_binary(task, [9], lambda scene, words: (scene.objects, others))
     features = explicit_features(name, kernel, [(words, box) for words in grids for box in (true, *others)])
     signs = np.tile([1, -1, -1], 3)[:, None]
@@ -177,7 +179,7 @@ def test_binary_training_reaches_the_optimum(name):
 
 def test_difficult_boxes_are_hidden_except_within_the_true_box():
     [scene] = scenes_of([np.ones((4, 6, 1), np.int16)], [[(0, 0, 3, 2)]], difficult=[(2, 0, 5, 4)])
-    words, objects = Example(scene, 0).view(BoxLimits())
+    words, objects = Example(scene, 0).view(scene.source, BoxLimits())
     np.testing.assert_array_equal(words[..., 0] > 0, [[1, 1, 1, 0, 0, 1]] * 2 + [[1, 1, 0, 0, 0, 1]] * 2)
     assert objects.tolist() == [[0, 0, 3, 2]]
 
@@ -185,6 +187,6 @@ def test_difficult_boxes_are_hidden_except_within_the_true_box():
 def test_an_object_in_a_large_image_is_seen_with_its_surroundings():
     grid = np.arange(900, dtype=np.int16).reshape(30, 30, 1)
     [scene] = scenes_of([grid], [[(10, 12, 13, 14), (14, 12, 16, 14), (25, 25, 27, 27)]])
-    words, objects = Example(scene, 0).view(BoxLimits(width=(1, 4), height=(1, 3)))
+    words, objects = Example(scene, 0).view(scene.source, BoxLimits(width=(1, 4), height=(1, 3)))
     np.testing.assert_array_equal(words, grid[9:17, 6:17])
     assert objects.tolist() == [[4, 3, 7, 5], [8, 3, 10, 5]]

@@ -2,6 +2,7 @@ import copy
 import pickle
 import subprocess
 import sys
+from itertools import count
 
 import numpy as np
 import pytest
@@ -111,6 +112,17 @@ def test_threads_and_a_full_cache_do_not_change_the_model(data):
     for other in (two, learner.finish(None)):
         assert other.state()[0] == one.state()[0]
         np.testing.assert_equal(other.state()[1], one.state()[1])
+
+
+@pytest.mark.parametrize("looks", [1, 20, 60, 150])
+@pytest.mark.parametrize("options", [{}, {"structured": False}, {"kernel": "linear", "rerank": True}])
+def test_a_time_limit_is_shared_among_the_classes(looks, options, data, unseen, monkeypatch):
+    clock = count()
+    monkeypatch.setattr(Pace, "elapsed", property(lambda _: next(clock)))
+    trained = hb.train(data, **QUICK, **options, time_limit=looks)
+    assert trained.training["cut_short"] and next(clock) < looks + 60
+    least = 0.3 if looks < 60 or "structured" in options else 0.8
+    assert min(each.ap50 for each in hb.evaluate(trained, unseen).classes.values()) > least
 
 
 def test_zoom_keeps_boxes_in_the_images_own_pixels(data, unseen):

@@ -6,7 +6,7 @@ import numpy as np
 
 from hingebox.boxes import Array, area
 from hingebox.features.words import NO_WORD, merge_cells
-from hingebox.methods.subwindow.word_cache import WordCache
+from hingebox.methods.subwindow.word_cache import Undescribed, WordCache, sides_of
 from hingebox.search.box_sets import Box, BoxLimits
 
 
@@ -14,7 +14,8 @@ from hingebox.search.box_sets import Box, BoxLimits
 class Scene:
     """One view of an image, with boxes in cells."""
 
-    cache: WordCache
+    source: Array | Undescribed
+    """Its words before they are merged into cells; see `words_of`."""
     image: int
     mirrored: bool
     steps: int
@@ -22,26 +23,24 @@ class Scene:
     """Largest first."""
     difficult: Array
 
-    def words(self) -> Array:
-        return merge_cells(self.cache.words(self.image, self.mirrored), self.steps)
 
-
-def scenes(cache: WordCache, image: int, label: str, steps: int, mirror: bool) -> list[Scene]:
-    """The image, and its mirror image if that is wanted and it shows an object."""
+def scenes_of(cache: WordCache, image: int, label: str, steps: int, mirror: bool) -> list[Scene]:
     width, height = cache.dataset.sizes[image].tolist()
     cell = steps * cache.features.describer.step_size(width, height)
     grid = np.ceil(np.array([width, height]) / cell[:2] - 1e-9)
     boxes = cache.dataset.boxes[image]
     boxes = boxes[boxes.label == label]
     views = []
-    for mirrored in (False, True)[: 1 + bool(mirror and not boxes.difficult.all())]:
+    for mirrored in sides_of(boxes, mirror):
         xyxy = boxes.xyxy[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (width, 0, width, 0) if mirrored else boxes.xyxy
         edges = np.rint(xyxy / cell)
         first = np.clip(edges[:, :2], 0, grid - 1)
         cells = np.hstack([first, np.clip(edges[:, 2:], first + 1, grid)]).astype(int)
         objects = cells[~boxes.difficult]
         objects = objects[np.argsort(-area(objects), kind="stable")]
-        views.append(Scene(cache, image, mirrored, steps, objects, cells[boxes.difficult]))
+        views.append(
+            Scene(cache.source(image, mirrored), image, mirrored, steps, objects, cells[boxes.difficult])
+        )
     return views
 
 
@@ -59,10 +58,9 @@ class Example:
     def has_object(self) -> bool:
         return self.rank < len(self.scene.objects)
 
-    def view(self, limits: BoxLimits) -> tuple[Array, Array]:
-        """The words, and the objects left in them, the right one first."""
+    def view(self, whole: Array, limits: BoxLimits) -> tuple[Array, Array]:
+        """From the scene's unmerged words: the cells to search, and the objects left in them, the right one first."""
         scene = self.scene
-        whole = scene.cache.words(scene.image, scene.mirrored)
         rows, columns = (-(-side // scene.steps) for side in whole.shape[:2])
         left, top, right, bottom = 0, 0, columns, rows
         remaining = scene.objects[self.rank :]

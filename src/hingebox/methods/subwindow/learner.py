@@ -1,22 +1,24 @@
 """Training a subwindow model: one codebook, then a scorer for each class."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 from hingebox.boxes import Array
+from hingebox.cluster import local_threads
 from hingebox.data.dataset import Dataset
 from hingebox.errors import HingeboxError
 from hingebox.features.descriptors import STEP
 from hingebox.features.network.backbone import Backbone
-from hingebox.features.words import Describer
+from hingebox.features.words import Describer, merge_cells
 from hingebox.methods.model import Setting, Trial
-from hingebox.methods.pace import Pace
-from hingebox.methods.subwindow.examples import Scene, scenes
+from hingebox.methods.pace import Pace, hurried_order
+from hingebox.methods.subwindow.examples import Scene, scenes_of
 from hingebox.methods.subwindow.kernels import AdditiveKernel, Kernel, LinearKernel
 from hingebox.methods.subwindow.locator import Locator, OutputSpace
 from hingebox.methods.subwindow.model import SubwindowModel
 from hingebox.methods.subwindow.objectives import (
+    BoxProblem,
     Task,
     sample_at_random,
     sample_detections,
@@ -25,7 +27,8 @@ from hingebox.methods.subwindow.objectives import (
 )
 from hingebox.methods.subwindow.options import LINEAR_KERNELS, SubwindowOptions
 from hingebox.methods.subwindow.scorers import pyramid_levels
-from hingebox.methods.subwindow.word_cache import WordCache, learn_features
+from hingebox.methods.subwindow.vocabulary import learn_features
+from hingebox.methods.subwindow.word_cache import WordCache, words_of
 from hingebox.parallel import Executor
 from hingebox.progress import Progress
 
@@ -33,7 +36,23 @@ _FALLBACK_C = 100.0
 _STRUCTURED_CS = (_FALLBACK_C, 1000.0)
 _BINARY_CS = (1.0, 10.0, _FALLBACK_C, 1000.0)
 _RANKER_C = 100.0
+_LEAST_IMAGES = 8
 _PASS_SHARE = 0.2  # of the work that is left, for the progress display: the passes needed are not known
+_CODEBOOK_SHARE, _WORDS_SHARE, _TRIAL_SHARE = 0.15, 0.4, 0.8
+"""Of a time limit: when each stage must end."""
+
+Paths = dict[str, dict[float, Locator]]
+"""Each class's locator for each C."""
+
+
+@dataclass
+class _Kept:
+    trained: dict[tuple[str, tuple[int, ...], tuple[float, ...]], dict[float, Locator]] = field(
+        default_factory=dict
+    )
+    """By class, images and values of C."""
+    fold: Paths | None = None
+    """From the latest fold that was tried."""
 
 
 class SubwindowLearner:
@@ -59,39 +78,49 @@ class SubwindowLearner:
         true_boxes = {name: self._true_boxes(name) for name in dataset.classes}
         if cache is None:
             progress.expect(1)
-            cache = WordCache(dataset, learn_features(dataset, options, seed, executor, network), memory // 2)
+            late = partial(pace.out_of_time, _CODEBOOK_SHARE)
+            cache = WordCache(
+                dataset, learn_features(dataset, options, seed, executor, network, late), memory // 2
+            )
             progress.advance("Learning visual words")
         self.cache, self.zoom = cache, cache.features.describer.zoom
         self.spaces = {
             name: OutputSpace.around(boxes, self.zoom, options.cells) for name, boxes in true_boxes.items()
         }
+        self._kept = pace.keep("subwindow", _Kept)
         self._announce()
 
     def expect(self, folds: Sequence[Sequence[int]]) -> None:
         images = sum(map(len, folds)) + len(self.dataset)
-        self.progress.expect(images * len(self.Cs) * len(self.spaces))
+        self.progress.expect(len(self.dataset) + images * len(self.Cs) * len(self.spaces))
 
     def trials(self, images: Sequence[int]) -> list[Trial]:
-        paths = {
-            name: dict(zip(self.Cs, self._train(name, images, self.Cs), strict=True)) for name in self.spaces
-        }
+        scenes = self._scenes(images)
+        if not all(any(len(scene.objects) for scene in own) for own in scenes.values()):
+            return []
+        paths, unfinished = self._paths(scenes, dict.fromkeys(scenes, self.Cs), _TRIAL_SHARE)
+        if unfinished and self._kept.fold:
+            return []
+        self._kept.fold = paths
         return [
             Trial(
                 {name: {"C": C} for name in paths},
                 SubwindowModel(self.cache.features, {name: path[C] for name, path in paths.items()}),
             )
-            for C in sorted(self.Cs, key=self.fallback.__ne__)
+            for C in ([self.fallback] if unfinished else sorted(self.Cs, key=self.fallback.__ne__))
         ]
 
     def finish(self, settings: Mapping[str, Setting] | None) -> SubwindowModel:
-        locators = {}
-        for name in self.spaces:
-            chosen = settings[name]["C"] if settings else self.fallback
+        chosen = {name: settings[name]["C"] if settings else self.fallback for name in self.spaces}
+        paths = fold = self._kept.fold or {}
+        if not (fold and self.pace.out_of_time(_TRIAL_SHARE)):
             # Smaller values of C are quick, and give the chosen one a warm start.
-            path = [*(C for C in self.Cs if chosen > C), chosen]
-            *_, locators[name] = self._train(name, range(len(self.dataset)), path)
-            self.progress.advance(f"Training {name}", len(self.dataset) * (len(self.Cs) - len(path)))
-        return SubwindowModel(self.cache.features, locators)
+            Cs = {name: (*(C for C in self.Cs if last > C), last) for name, last in chosen.items()}
+            paths, unfinished = self._paths(self._scenes(range(len(self.dataset))), Cs, 1.0)
+            paths |= {name: fold[name] for name in unfinished if fold}
+            skipped = sum(len(self.Cs) - len(path) for path in Cs.values())
+            self.progress.advance("Finishing", len(self.dataset) * skipped)
+        return SubwindowModel(self.cache.features, {name: paths[name][C] for name, C in chosen.items()})
 
     def _true_boxes(self, name: str) -> list[Array]:
         boxes = [each.xyxy[(each.label == name) & ~each.difficult] for each in self.dataset.boxes]
@@ -118,9 +147,24 @@ class SubwindowLearner:
                 f"edges every {space.cell(self.zoom):.1f} pixels"
             )
 
-    def _scenes(self, name: str, images: Sequence[int]) -> list[Scene]:
-        steps, mirror = self.spaces[name].steps, self.options.mirror
-        return [scene for image in images for scene in scenes(self.cache, image, name, steps, mirror)]
+    @cached_property
+    def _usable(self) -> set[int]:
+        """All the images, unless time runs out while they are being described."""
+        order, essential = hurried_order(self.dataset, self.seed)
+        for done, _ in enumerate(self.cache.filling(order, self.options.mirror, self.executor), 1):
+            self.progress.advance("Describing the images")
+            if max(essential, _LEAST_IMAGES) <= done < len(order) and self.pace.out_of_time(_WORDS_SHARE):
+                return set(order[:done])
+        return set(order)
+
+    def _scenes(self, images: Sequence[int]) -> dict[str, list[Scene]]:
+        usable, mirror = [image for image in images if image in self._usable], self.options.mirror
+        return {
+            name: [
+                scene for image in usable for scene in scenes_of(self.cache, image, name, space.steps, mirror)
+            ]
+            for name, space in self.spaces.items()
+        }
 
     @cached_property
     def _kernels(self) -> dict[str, Kernel]:
@@ -129,24 +173,43 @@ class SubwindowLearner:
             kernel = AdditiveKernel(codebook, options.kernel == "chi2", options.kernel == "pyramid-match")
             return dict.fromkeys(self.spaces, kernel)
         levels = pyramid_levels(1 if options.kernel == "linear" else options.levels)
-        kernels: dict[str, Kernel] = {}
-        for name in self.spaces:
-            shown = [scene for scene in self._scenes(name, range(len(self.dataset))) if len(scene.objects)]
-            images = self.executor.map(lambda scene: (scene.words(), scene.objects), shown)
-            kernels[name] = LinearKernel(codebook.words, levels, images)
-        return kernels
 
-    def _train(self, name: str, images: Sequence[int], Cs: Sequence[float]) -> Iterator[Locator]:
-        space, limits = self.spaces[name], self.spaces[name].limits(self.zoom)
-        task = Task(
-            self._scenes(name, images),
-            self._kernels[name],
-            limits,
-            self.memory // 2,
-            self.seed,
-            self.executor,
-        )
-        steps_left = float(len(images))
+        def shown(scene: Scene) -> tuple[Array, Array]:
+            return merge_cells(words_of(self.cache.features, scene.source), scene.steps), scene.objects
+
+        here = local_threads(self.executor)
+        return {
+            name: LinearKernel(
+                codebook.words, levels, here.map(shown, (each for each in own if len(each.objects)))
+            )
+            for name, own in self._scenes(range(len(self.dataset))).items()
+        }
+
+    def _paths(
+        self, scenes: Mapping[str, Sequence[Scene]], Cs: Mapping[str, tuple[float, ...]], share: float
+    ) -> tuple[Paths, list[str]]:
+        """Also the classes whose turn ran out. They divide the time up to ``share`` of the limit by their examples."""
+        examples = {name: sum(len(scene.objects) + 1 for scene in own) for name, own in scenes.items()}
+        paths, unfinished, trained = {}, [], self._kept.trained
+        for name, own in scenes.items():
+            late = self.pace.turn(examples[name] / sum(examples.values()), share)
+            key = name, tuple(scene.image for scene in own if not scene.mirrored), Cs[name]
+            if key not in trained:
+                trained[key] = dict(zip(Cs[name], self._train(name, own, Cs[name], late), strict=True))
+                if late():
+                    unfinished.append(name)
+                self.pace.save_point()
+            paths[name] = trained[key]
+            del examples[name]
+        return paths, unfinished
+
+    def _train(
+        self, name: str, scenes: Sequence[Scene], Cs: Sequence[float], late: Callable[[], bool]
+    ) -> Iterator[Locator]:
+        space, features = self.spaces[name], self.cache.features
+        problem = BoxProblem(features, self._kernels[name], space.limits(self.zoom))
+        task = Task(scenes, problem, self.memory // 2, self.seed, self.executor, out_of_time=late)
+        steps_left = images = float(sum(not scene.mirrored for scene in scenes))
 
         def advance(share: float) -> None:
             nonlocal steps_left
@@ -154,19 +217,20 @@ class SubwindowLearner:
             steps_left *= 1 - share
 
         if self.options.structured:
-            path = train_structured(task, Cs, partial(advance, _PASS_SHARE), self.pace.out_of_time)
+            path = train_structured(task, Cs, partial(advance, _PASS_SHARE))
         else:
-            path = train_binary(task, Cs, partial(sample_at_random, limits, self.seed))
+            path = train_binary(task, Cs, partial(sample_at_random, problem.limits, self.seed))
         for C, fit in zip(Cs, path, strict=True):
-            if not fit.converged:
+            if not (fit.converged or late()):
                 self.progress.note(f"{name}: with C {C:g}, training stopped short of the optimum")
             locator = Locator(space, fit.scorer)
-            if self.options.rerank:
-                ranking = replace(
-                    task, kernel=AdditiveKernel(self.cache.features.codebook, chi2=True, tree=False)
+            if self.options.rerank and not late():
+                chi2 = AdditiveKernel(features.codebook, chi2=True, tree=False)
+                ranking = replace(task, problem=replace(problem, kernel=chi2))
+                [ranker] = train_binary(
+                    ranking, [_RANKER_C], partial(sample_detections, locator, problem.limits)
                 )
-                [ranker] = train_binary(ranking, [_RANKER_C], partial(sample_detections, locator, limits))
-                locator = Locator(space, fit.scorer, ranker.scorer)
+                locator = locator if late() else Locator(space, fit.scorer, ranker.scorer)
             advance(1)
-            steps_left = len(images)
+            steps_left = images
             yield locator

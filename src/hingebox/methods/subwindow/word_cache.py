@@ -1,27 +1,30 @@
-"""A training set's codebook, and its images' words: computed once, and kept while they fit in memory."""
+"""A training set's words: computed once, and kept while they fit in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 
-import numpy as np
-
-from hingebox.boxes import Array, area
+from hingebox.boxes import Array, Boxes
 from hingebox.data.dataset import Dataset
-from hingebox.errors import HingeboxError
-from hingebox.features.codebook import learn_codebook
-from hingebox.features.descriptors import STEP
-from hingebox.features.network.backbone import Backbone
-from hingebox.features.words import Describer, NetworkDescriber, WordFeatures
-from hingebox.methods.network import learn_cells
-from hingebox.methods.subwindow.options import ZOOMS, SubwindowOptions
+from hingebox.features.words import WordFeatures
 from hingebox.parallel import Executor
 from hingebox.shelf import Shelf
 
-_OBJECT_PIXELS = 128
-_MOST_ZOOM = 3
-_CODEBOOK_IMAGES = 200
-_NETWORK_CHANNELS = 64
-_DESCRIPTORS_A_WORD = 150
-_MOST_DESCRIPTORS = 400_000
+
+@dataclass(frozen=True, eq=False)
+class Undescribed:
+    """An image whose words are not kept. Whoever needs them reads it."""
+
+    data: Dataset
+    """That image alone."""
+    mirrored: bool
+
+
+def words_of(features: WordFeatures, source: Array | Undescribed) -> Array:
+    if not isinstance(source, Undescribed):
+        return source
+    pixels = source.data.pixels(0)
+    return features.words(pixels[:, ::-1] if source.mirrored else pixels)
 
 
 class WordCache:
@@ -29,48 +32,28 @@ class WordCache:
         self.dataset, self.features = dataset, features
         self._shelf = Shelf(capacity)
 
-    def words(self, image: int, mirrored: bool) -> Array:
+    def source(self, image: int, mirrored: bool) -> Array | Undescribed:
         words = self._shelf.get((image, mirrored))
-        if words is None:
-            pixels = self.dataset.pixels(image)
-            words = self.features.words(pixels[:, ::-1] if mirrored else pixels)
-            self._shelf.offer((image, mirrored), words)
-        return words
+        return Undescribed(self.dataset[image], mirrored) if words is None else words
 
-
-def learn_features(
-    dataset: Dataset,
-    options: SubwindowOptions,
-    seed: int,
-    executor: Executor,
-    network: Backbone | None = None,
-) -> WordFeatures:
-    """Choose how to describe the images, and learn a codebook from a sample of them."""
-    zoom = options.zoom or _zoom(dataset)
-    describer: Describer | NetworkDescriber = Describer(options.descriptor, options.colour, zoom)
-    if network:
-        cells = learn_cells(network, dataset, _NETWORK_CHANNELS, seed, executor)
-        describer = NetworkDescriber(cells, max(zoom * STEP / cells.stride, ZOOMS[0]))
-    order = np.random.default_rng(seed).permutation(len(dataset)).tolist()
-    images: Sequence[int] = sorted(order, key=lambda image: not len(dataset.boxes[image]))[:_CODEBOOK_IMAGES]
-    share = min(_DESCRIPTORS_A_WORD * options.words, _MOST_DESCRIPTORS) // len(images) + 1
-
-    def sample(image: int) -> Array:
-        random = np.random.default_rng([seed, image])
-        return describer.sample(dataset.pixels(image), dataset.boxes[image].xyxy, share, random)
-
-    descriptors = np.concatenate(list(executor.map(sample, images)))
-    if not len(descriptors):
-        raise HingeboxError(
-            "the training images are flat, so they have no visual words; check that they open rightly"
+    def filling(self, images: Sequence[int], mirror: bool, executor: Executor) -> Iterator[int]:
+        """Describe the images while there is room, and yield each. With ``mirror``, those with objects both ways."""
+        sources = (
+            [self.source(image, mirrored) for mirrored in sides_of(self.dataset.boxes[image], mirror)]
+            for image in images
         )
-    return WordFeatures(describer, learn_codebook(descriptors, options.words, seed))
+        for image, described in zip(
+            images, executor.map(partial(_each, self.features), sources), strict=True
+        ):
+            if not all(self._shelf.offer((image, bool(k)), words) for k, words in enumerate(described)):
+                return
+            yield image
 
 
-def _zoom(dataset: Dataset) -> float:
-    """Bring a typical object to a size that holds some hundreds of patches."""
-    sizes = np.concatenate([np.sqrt(area(boxes.xyxy[~boxes.difficult])) for boxes in dataset.boxes])
-    labels = np.concatenate([boxes.label[~boxes.difficult] for boxes in dataset.boxes])
-    typical = np.mean([np.log(np.median(sizes[labels == name])) for name in np.unique(labels)])
-    zoom = float(np.clip(_OBJECT_PIXELS / np.exp(typical), ZOOMS[0], _MOST_ZOOM))
-    return 1.0 if 0.85 < zoom < 1.2 else float(f"{zoom:.2g}")
+def sides_of(boxes: Boxes, mirror: bool) -> tuple[bool, ...]:
+    """Whether each view of an image is mirrored. Only an image that shows an object is worth a second."""
+    return (False, True) if mirror and not boxes.difficult.all() else (False,)
+
+
+def _each(features: WordFeatures, sources: Sequence[Array | Undescribed]) -> list[Array]:
+    return [words_of(features, source) for source in sources]
