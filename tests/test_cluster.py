@@ -10,6 +10,7 @@ from scenes import Notes, scenes
 
 import hingebox as hb
 from hingebox import cluster
+from hingebox.methods.subwindow import objectives
 from hingebox.problems import Multiclass
 from hingebox.svm import StructuredSVM
 
@@ -56,6 +57,23 @@ def test_structured_oracles_give_the_threads_weights(workers):
     inputs, truths = random.normal(size=(60, 5)), random.integers(3, size=60)
     here, there = (StructuredSVM(Multiclass(), executor=each).fit(inputs, truths) for each in (None, workers))
     np.testing.assert_array_equal(here.coef_, there.coef_)
+
+
+def test_quick_items_travel_in_runs_and_come_back_in_order(workers, monkeypatch):
+    tasks, submit = [], cluster.Cluster._submit
+    monkeypatch.setattr(cluster.Cluster, "_submit", lambda *call: tasks.append(1) or submit(*call))
+    assert list(cluster.Cluster(workers).map(abs, range(0, -1000, -1))) == list(range(1000))
+    assert len(tasks) < 100
+    assert cluster._next_length(4, seconds=8.0) == 1
+
+
+@pytest.mark.parametrize("options", [{}, {"kernel": "linear", "rerank": True, "structured": False}])
+def test_subwindow_searches_on_workers_give_the_threads_model(options, workers, tmp_path, monkeypatch):
+    data = on_disk(scenes(3), monkeypatch, tmp_path)
+    settings = {"method": "subwindow", "words": 27, "zoom": 1, "cells": 4, "val": False} | options
+    here = hb.train(data, threads=2, **settings).model
+    monkeypatch.setattr(objectives, "words_of", None)  # a search in this process would now fail
+    np.testing.assert_equal(hb.train(data, executor=workers, **settings).model.state(), here.state())
 
 
 def test_a_path_that_workers_cannot_see_is_named(workers, tmp_path, monkeypatch):

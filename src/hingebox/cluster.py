@@ -3,6 +3,7 @@
 import os
 import pickle
 import secrets
+import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,16 +11,17 @@ from contextlib import contextmanager
 from dataclasses import is_dataclass, replace
 from functools import lru_cache
 from importlib.metadata import version
+from itertools import count, islice
 from pathlib import Path
 from typing import Any, Self
 
-from threadpoolctl import threadpool_limits
-
+from hingebox.blas import one_blas_thread
 from hingebox.errors import HingeboxError, needing
 from hingebox.parallel import SERIAL, Executor, Item, Result, Threads
 
 _SECONDS_TO_CONNECT = 10
 _SECONDS_FOR_A_WORKER = 60
+_SECONDS_A_TASK, _LONGEST_RUN = 0.2, 32
 
 
 class Cluster:
@@ -67,18 +69,21 @@ class Cluster:
         from cloudpickle import dumps
 
         name, packed, pending = f"hingebox-{secrets.token_hex(8)}", dumps(work), deque[Any]()
-        room = 4 * max(sum(self._client.nthreads().values()), 1)
+        room, rest, length = 3 * max(sum(self._client.nthreads().values()), 1), iter(items), 1
         self.sent += len(packed)
         # A task, unlike scattered data, outlives the worker that holds it.
         shared = self._submit(name, bytes, packed)
         try:
-            for number, item in enumerate(map(dumps, items)):
-                self.sent += len(item)
-                pending.append(self._submit(f"{name}-{number}", _perform, shared, item))
-                if len(pending) > room:
-                    yield self._result(pending.popleft())
-            while pending:
-                yield self._result(pending.popleft())
+            for number in count():
+                if run := list(islice(rest, length)):
+                    self.sent += len(packed := dumps(run))
+                    pending.append(self._submit(f"{name}-{number}", _perform, shared, packed))
+                if not pending:
+                    return
+                if len(pending) > room or not run:
+                    results, seconds = self._result(pending.popleft())
+                    length = _next_length(len(results), seconds)
+                    yield from results
         finally:
             for future in (shared, *pending):
                 future.release()
@@ -164,13 +169,19 @@ def _missing(paths: list[str]) -> list[str]:
 @lru_cache(maxsize=1)
 def _unpacked(work: bytes) -> Any:
     """Unpacking builds filter banks, so a worker keeps the latest."""
-    unpacked = pickle.loads(work)
-    # BLAS must round here as it does in the caller's threads.
-    threadpool_limits(1)
-    return unpacked
+    return pickle.loads(work)
 
 
-def _perform(work: bytes, item: bytes) -> bytes:
+def _perform(work: bytes, run: bytes) -> bytes:
+    """The results for a run of items, and the seconds that they took."""
     from cloudpickle import dumps
 
-    return dumps(_unpacked(work)(pickle.loads(item)))
+    perform, began = _unpacked(work), time.perf_counter()
+    # BLAS must round here as it does in the caller's threads.
+    with one_blas_thread():
+        return dumps(([perform(item) for item in pickle.loads(run)], time.perf_counter() - began))
+
+
+def _next_length(length: int, seconds: float) -> int:
+    """Dask spends milliseconds on each task, so quick items travel in runs."""
+    return max(int(min(_SECONDS_A_TASK * length / max(seconds, 1e-6), 4 * length, _LONGEST_RUN)), 1)
