@@ -37,11 +37,11 @@ def assemble(
     for label, (name, objects) in enumerate(
         zip(data.classes, object_counts(data).sum(axis=0).tolist(), strict=True)
     ):
-        outcome = outcomes[name] = class_outcome(rescored.get(name), objects, goal, partial)
+        outcome = outcomes[name] = class_outcome(
+            choices.get(name), rescored.get(name), objects, goal, partial
+        )
         progress.note(summary(name, outcome, suppression.overlap[label, label]))
         thresholds[name], floors[name] = outcome.pop("threshold"), outcome.pop("floor")
-        if rescoring:  # floors apply before rescoring
-            floors[name] = class_outcome(choices[name], objects, goal, partial)["floor"]
     warn_if_goal_in_doubt(goal, outcomes)
     calibration = fit_calibration(
         {name: choice.matches for name, choice in rescored.items() if choice.saw_background}, data.classes

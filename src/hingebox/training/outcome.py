@@ -30,16 +30,21 @@ _SELF_TEST_IMAGES = 8
 _POOR_AP = 0.7
 
 
-def class_outcome(choice: Choice | None, objects: int, goal: Goal, partial: bool | None) -> dict[str, Any]:
-    """``objects`` were trained on; ``goal`` and ``partial`` are what the user stated."""
+def class_outcome(
+    searched: Choice | None, choice: Choice | None, objects: int, goal: Goal, partial: bool | None
+) -> dict[str, Any]:
+    """The floor applies to the scores as ``searched``, and the threshold to ``choice``'s, which context has changed.
+
+    ``objects`` were trained on; ``goal`` and ``partial`` are what the user stated.
+    """
     outcome: dict[str, Any] = {"setting": dict(choice.setting) if choice else {}, "held_out_objects": 0}
     chosen, floor = fallback_threshold(objects), FALLBACK_FLOOR
-    if choice and choice.matches.objects:
+    if searched and choice and choice.matches.objects:
         share = labelled_share(choice.matches, partial)
         chosen = max(choose_threshold(choice.matches, share), -np.inf if choice.saw_background else chosen)
         if goal.rate is not None:
             chosen, outcome[goal.measure] = threshold_for(goal, choice.matches, share)
-        floor = choose_floor(choice.matches, chosen, choice.images)
+        floor = choose_floor(searched.matches, chosen, searched.images)
         outcome |= {
             "held_out_objects": choice.matches.objects,
             "ap50": average_precision(choice.matches),

@@ -86,7 +86,7 @@ class Validation:
     def choose_rule(self) -> None:
         """The first, unless another is clearly better by AP and no worse at the best threshold."""
         merits = []
-        for rule in range(len(self.rules) if self._found else 0):
+        for rule in range(len(self.rules) if self._found and len(self.rules) > 1 else 0):
             matcher = self._matcher(0, rule)
             matches = [each for name in self.classes if (each := matcher.voc(name)).objects]
             merits.append(
@@ -103,7 +103,7 @@ class Validation:
         saw_background = not all(
             crop_border(boxes.xyxy, *size) for boxes, size in zip(self._truth, self._sizes, strict=True)
         )
-        choices, whole = {}, self._matcher(0, self.rule)
+        choices, whole = {}, matchers[0] if len(self._found) <= ENOUGH_IMAGES else self._matcher(0, self.rule)
         for name in self.classes:
             matches = [[matcher.voc(name, overlap) for overlap in _OVERLAPS] for matcher in matchers]
             merit = np.nan_to_num([np.mean([average_precision(each) for each in trial]) for trial in matches])
