@@ -16,7 +16,8 @@ def rounds(views: int, parts: bool, rotations: bool) -> list[list[int]]:
     """For the root stage and then the parts', how many views each round mines."""
     turns = 2 if rotations else 1
     some = turns * min(max(_VIEWS_PER_ROUND, views // 8), 6 * views)
-    last = max(some, turns * views)
+    # Half of a large set teaches as much as all of it, and with the earlier rounds every view still has its turn.
+    last = max(some, turns * max(views // 2, min(views, 2 * _VIEWS_TO_FINISH)))
     # A long last round is halved, so that objects are placed once more by nearly final weights.
     ending = [last] if last < 2 * _VIEWS_TO_FINISH else [last // 2, last - last // 2]
     if parts:
