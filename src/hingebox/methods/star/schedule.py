@@ -16,13 +16,13 @@ def rounds(views: int, parts: bool, rotations: bool) -> list[list[int]]:
     """For the root stage and then the parts', how many views each round mines."""
     turns = 2 if rotations else 1
     some = turns * min(max(_VIEWS_PER_ROUND, views // 8), 6 * views)
-    # Half of a large set teaches as much as all of it, and with the earlier rounds every view still has its turn.
-    last = max(some, turns * max(views // 2, min(views, 2 * _VIEWS_TO_FINISH)))
+    early = [[some] * _ROOT_ROUNDS, *[[some] * (_PART_ROUNDS - 1)] * parts]
+    # Half of a large set teaches as much as all of it, but every view has its turn.
+    unmined = turns * views - sum(map(sum, early))
+    last = max(some, unmined, turns * max(views // 2, min(views, 2 * _VIEWS_TO_FINISH)))
     # A long last round is halved, so that objects are placed once more by nearly final weights.
     ending = [last] if last < 2 * _VIEWS_TO_FINISH else [last // 2, last - last // 2]
-    if parts:
-        return [[some] * _ROOT_ROUNDS, [some] * (_PART_ROUNDS - 1) + ending]
-    return [[some] * _ROOT_ROUNDS + ending]
+    return [*early[:-1], early[-1] + ending]
 
 
 def finishing_round(last_round: int, unseen: int) -> int:
