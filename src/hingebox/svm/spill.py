@@ -29,7 +29,7 @@ def _writing() -> Iterator[None]:
 class Bulky:
     """What may spill. A checkpoint writes and reads these one at a time, so that they are never all in memory.
 
-    It gives a copy to each that refers to anything else, so that must never change.
+    Each is pickled alone, so what it shares with other objects comes back as a copy, and must not change.
     """
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -14,6 +14,7 @@ from hingebox.svm.spill import Bulky, Spill
 from hingebox.svm.table import as_words
 
 _SMALL_POOL = 1 << 24
+_PIECE_BYTES = 1 << 26
 
 
 class Limits(NamedTuple):
@@ -163,14 +164,21 @@ class Store(Bulky, ABC):
             self.pool = self._spill.pool()
 
     def __getstate__(self) -> dict[str, Any]:
-        state = vars(self) | {"pool": self.pool[: self.used], "_spill": None}
+        pieces = np.array_split(self.pool[: self.used], self.nbytes // _PIECE_BYTES + 1)
+        state = vars(self) | {"pool": (pieces, self.used if self._spill else len(self.pool)), "_spill": None}
         self.release()
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
+        # Growing later would hold the pool twice, so it gets its room now, and each piece is freed once copied.
+        (pieces, room), end = state["pool"], self.used
+        self.pool = np.empty(room, pieces[0].dtype)
+        while pieces:
+            piece = pieces.pop()
+            self.pool[end - len(piece) : end], end = piece, end - len(piece)
         if self.nbytes > self.spills_above:
-            self.reserve(self.used + 1, self.nbytes + self.pool.itemsize)
+            self.reserve(room + 1, self.pool.nbytes + self.pool.itemsize)
 
     def compact(self, rows: Array) -> None:
         """Slide the vectors of ``rows`` together, over those of dropped constraints."""
