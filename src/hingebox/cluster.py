@@ -12,6 +12,7 @@ from dataclasses import is_dataclass, replace
 from functools import lru_cache
 from importlib.metadata import version
 from itertools import count, islice
+from operator import length_hint
 from pathlib import Path
 from typing import Any, Self
 
@@ -37,6 +38,8 @@ class Cluster:
             from distributed import Client
 
         self.local = Threads(threads)
+        self._run_lengths: dict[str, int] = {}
+        """How many items make a task, for each function that has been mapped."""
         self._owns_client, self.sent, self.received = isinstance(scheduler, str), 0, 0
         try:
             self._client = (
@@ -69,20 +72,23 @@ class Cluster:
         from cloudpickle import dumps
 
         name, packed, pending = f"hingebox-{secrets.token_hex(8)}", dumps(work), deque[Any]()
-        room, rest, length = 3 * max(sum(self._client.nthreads().values()), 1), iter(items), 1
+        threads, rest = max(sum(self._client.nthreads().values()), 1), iter(items)
+        kind = getattr(getattr(work, "func", work), "__qualname__", "")
+        # However quick the items, each worker gets some.
+        longest = min(-(-length_hint(items) // threads) or _LONGEST_RUN, _LONGEST_RUN)
         self.sent += len(packed)
         # A task, unlike scattered data, outlives the worker that holds it.
         shared = self._submit(name, bytes, packed)
         try:
             for number in count():
-                if run := list(islice(rest, length)):
+                if run := list(islice(rest, min(self._run_lengths.get(kind, 1), longest))):
                     self.sent += len(packed := dumps(run))
                     pending.append(self._submit(f"{name}-{number}", _perform, shared, packed))
                 if not pending:
                     return
-                if len(pending) > room or not run:
+                if len(pending) > 3 * threads or not run:
                     results, seconds = self._result(pending.popleft())
-                    length = _next_length(len(results), seconds)
+                    self._run_lengths[kind] = _next_length(len(results), seconds)
                     yield from results
         finally:
             for future in (shared, *pending):
@@ -184,4 +190,4 @@ def _perform(work: bytes, run: bytes) -> bytes:
 
 def _next_length(length: int, seconds: float) -> int:
     """Dask spends milliseconds on each task, so quick items travel in runs."""
-    return max(int(min(_SECONDS_A_TASK * length / max(seconds, 1e-6), 4 * length, _LONGEST_RUN)), 1)
+    return max(int(min(_SECONDS_A_TASK * length / max(seconds, 1e-6), 4 * length)), 1)
