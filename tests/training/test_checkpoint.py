@@ -69,6 +69,15 @@ def test_a_run_interrupted_again_and_again_ends_as_an_unbroken_one(method, eager
     assert content(resumed, tmp_path) == expected
 
 
+def test_a_hurried_resumption_keeps_the_words_that_its_weights_are_for(eager, tmp_path):
+    data = scenes(12)
+    settings = {"method": "subwindow", "words": 27, "zoom": 1, "cells": 4, "checkpoint": tmp_path / "run"}
+    unbroken = hb.train(data, **settings)
+    hurried = hb.train(data, resume=True, time_limit=0.001, **settings)
+    assert hurried.training["cut_short"]
+    np.testing.assert_array_equal(*(each.model.state()[1]["codebook"] for each in (unbroken, hurried)))
+
+
 def test_spilled_examples_and_views_are_never_all_in_memory(eager, tmp_path, monkeypatch):
     monkeypatch.setattr(view_store, "_BUNDLE_BYTES", 0)
     vectors = np.random.default_rng(0).normal(size=(16, 64, 4096)).astype(np.float32)
@@ -89,6 +98,16 @@ def test_spilled_examples_and_views_are_never_all_in_memory(eager, tmp_path, mon
     assert peak < vectors.nbytes / 2
     np.testing.assert_array_equal([[each.store.read(row) for row in each.rows] for each in sets], vectors)
     np.testing.assert_array_equal([view.cells for view in views.views()], vectors[:, 1:])
+
+
+def test_a_resumed_pool_has_room_to_grow():
+    working_set = WorkingSet(DenseStore(Layout([Block("w", (8,))])), 1 << 20)
+    working_set.add(Constraints(range(8), 1.0, np.eye(8)))
+    resumed = pickle.loads(pickle.dumps(working_set))
+    pool = resumed.store.pool
+    resumed.add(Constraints([8], 1.0, np.ones((1, 8))))
+    assert resumed.store.pool is pool
+    np.testing.assert_array_equal(pool[:72], [*np.eye(8).ravel(), *np.ones(8)])
 
 
 def test_a_checkpoint_from_other_data_or_settings_is_refused(eager, tmp_path):

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,6 +11,9 @@ import numpy as np
 from hingebox.data.dataset import Dataset
 
 State = TypeVar("State")
+
+LEAST_IMAGES = 8
+"""That a stage sees, whatever the time."""
 
 
 class Pace:
@@ -33,10 +36,10 @@ class Pace:
         self.cut_short |= late
         return late
 
-    def turn(self, part: float, share: float) -> Callable[[], bool]:
-        """`out_of_time` for work that gets this part of the time from now to that share of the limit."""
+    def turn(self, part: float, share: float) -> "Turn":
+        """For work that gets this part of the time from now to that share of the limit."""
         used = self.elapsed / self._time_limit
-        return partial(self.out_of_time, used + part * (share - used))
+        return Turn(self, used + part * (share - used))
 
     def keep(self, name: str, make: Callable[[], State]) -> State:
         """The object that a checkpoint holds under this name, or else a new one that it will hold.
@@ -54,6 +57,18 @@ class Pace:
 
     def save_point(self) -> None:
         """Say that the kept objects are whole, and that work could go on from them."""
+
+
+@dataclass
+class Turn:
+    pace: Pace
+    share: float
+    cut_short: bool = False
+
+    def out_of_time(self) -> bool:
+        """Ask only to skip work."""
+        self.cut_short = self.pace.out_of_time(self.share)
+        return self.cut_short
 
 
 def hurried_order(data: Dataset, seed: int) -> tuple[list[int], int]:

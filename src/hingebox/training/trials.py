@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from hingebox.methods.model import Learner
-from hingebox.methods.pace import Pace
+from hingebox.methods.pace import LEAST_IMAGES, Pace
 from hingebox.parallel import Executor
 from hingebox.progress import Progress
 from hingebox.training.folds import Split
@@ -11,8 +11,6 @@ from hingebox.training.validation import Validation
 
 _SHARE_FOR_FOLDS = 0.7
 """Of the time limit: no further fold starts unless it would end within this."""
-_LEAST_VALIDATED = 8
-"""Images, whatever the time."""
 
 
 def run_trials(
@@ -37,7 +35,7 @@ def run_trials(
         for done, _ in enumerate(validation.adding(trials, held_out, executor), 1):
             progress.advance("Validating")
             pace.save_point()
-            if _LEAST_VALIDATED <= done < len(held_out) and pace.out_of_time():
+            if LEAST_IMAGES <= done < len(held_out) and pace.out_of_time():
                 return
         if pace.cut_short:
             return

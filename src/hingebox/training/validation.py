@@ -85,8 +85,10 @@ class Validation:
 
     def choose_rule(self) -> None:
         """The first, unless another is clearly better by AP and no worse at the best threshold."""
+        if not self._found or len(self.rules) == 1:
+            return
         merits = []
-        for rule in range(len(self.rules) if self._found and len(self.rules) > 1 else 0):
+        for rule in range(len(self.rules)):
             matcher = self._matcher(0, rule)
             matches = [each for name in self.classes if (each := matcher.voc(name)).objects]
             merits.append(

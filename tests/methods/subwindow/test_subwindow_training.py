@@ -10,7 +10,7 @@ from scipy import ndimage
 
 import hingebox as hb
 from hingebox.boxes import iou
-from hingebox.methods.pace import Pace
+from hingebox.methods.pace import Pace, Turn
 from hingebox.methods.subwindow.learner import SubwindowLearner
 from hingebox.methods.subwindow.model import SubwindowModel
 from hingebox.methods.subwindow.options import SubwindowOptions
@@ -123,6 +123,12 @@ def test_a_time_limit_is_shared_among_the_classes(looks, options, data, unseen, 
     assert trained.training["cut_short"] and next(clock) < looks + 60
     least = 0.3 if looks < 60 or "structured" in options else 0.8
     assert min(each.ap50 for each in hb.evaluate(trained, unseen).classes.values()) > least
+
+
+def test_a_rare_class_is_learned_however_late_it_is(unseen, monkeypatch):
+    monkeypatch.setattr(Pace, "turn", lambda pace, *_: Turn(pace, 0))
+    trained = hb.train(scenes(0, [["stripes"]] * 40 + [["checks"]]), **QUICK, val=False, time_limit="1h")
+    assert hb.evaluate(trained, unseen).classes["checks"].ap50 > 0
 
 
 def test_zoom_keeps_boxes_in_the_images_own_pixels(data, unseen):

@@ -6,7 +6,7 @@ import numpy as np
 
 from hingebox.boxes import Array, area
 from hingebox.features.words import NO_WORD, merge_cells
-from hingebox.methods.subwindow.word_cache import Undescribed, WordCache, sides_of
+from hingebox.methods.subwindow.word_cache import Undescribed, WordCache, mirrorings
 from hingebox.search.box_sets import Box, BoxLimits
 
 
@@ -31,7 +31,7 @@ def scenes_of(cache: WordCache, image: int, label: str, steps: int, mirror: bool
     boxes = cache.dataset.boxes[image]
     boxes = boxes[boxes.label == label]
     views = []
-    for mirrored in sides_of(boxes, mirror):
+    for mirrored in mirrorings(boxes, mirror):
         xyxy = boxes.xyxy[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (width, 0, width, 0) if mirrored else boxes.xyxy
         edges = np.rint(xyxy / cell)
         first = np.clip(edges[:, :2], 0, grid - 1)

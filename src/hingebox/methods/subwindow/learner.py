@@ -1,6 +1,6 @@
 """Training a subwindow model: one codebook, then a scorer for each class."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -12,7 +12,7 @@ from hingebox.features.descriptors import STEP
 from hingebox.features.network.backbone import Backbone
 from hingebox.features.words import Describer, merge_cells
 from hingebox.methods.model import Setting, Trial
-from hingebox.methods.pace import Pace, hurried_order
+from hingebox.methods.pace import LEAST_IMAGES, Pace, Turn, hurried_order
 from hingebox.methods.subwindow.examples import Scene, scenes_of
 from hingebox.methods.subwindow.kernels import AdditiveKernel, Kernel, LinearKernel
 from hingebox.methods.subwindow.locator import Locator, OutputSpace
@@ -28,7 +28,7 @@ from hingebox.methods.subwindow.objectives import (
 from hingebox.methods.subwindow.options import LINEAR_KERNELS, SubwindowOptions
 from hingebox.methods.subwindow.scorers import pyramid_levels
 from hingebox.methods.subwindow.vocabulary import learn_features
-from hingebox.methods.subwindow.word_cache import WordCache, words_of
+from hingebox.methods.subwindow.word_cache import Undescribed, WordCache, words_of
 from hingebox.parallel import Executor
 from hingebox.progress import Progress
 
@@ -36,7 +36,6 @@ _FALLBACK_C = 100.0
 _STRUCTURED_CS = (_FALLBACK_C, 1000.0)
 _BINARY_CS = (1.0, 10.0, _FALLBACK_C, 1000.0)
 _RANKER_C = 100.0
-_LEAST_IMAGES = 8
 _PASS_SHARE = 0.2  # of the work that is left, for the progress display: the passes needed are not known
 _CODEBOOK_SHARE, _WORDS_SHARE, _TRIAL_SHARE = 0.15, 0.4, 0.8
 """Of a time limit: when each stage must end."""
@@ -51,8 +50,8 @@ class _Kept:
         default_factory=dict
     )
     """By class, images and values of C."""
-    fold: Paths | None = None
-    """From the latest fold that was tried."""
+    tried: Paths | None = None
+    """On the latest fold."""
 
 
 class SubwindowLearner:
@@ -78,10 +77,13 @@ class SubwindowLearner:
         true_boxes = {name: self._true_boxes(name) for name in dataset.classes}
         if cache is None:
             progress.expect(1)
+            if network:
+                pace.lend("backbone", network)
             late = partial(pace.out_of_time, _CODEBOOK_SHARE)
-            cache = WordCache(
-                dataset, learn_features(dataset, options, seed, executor, network, late), memory // 2
+            features = pace.keep(
+                "words", partial(learn_features, dataset, options, seed, executor, network, late)
             )
+            cache = WordCache(dataset, features, memory // 2)
             progress.advance("Learning visual words")
         self.cache, self.zoom = cache, cache.features.describer.zoom
         self.spaces = {
@@ -99,9 +101,9 @@ class SubwindowLearner:
         if not all(any(len(scene.objects) for scene in own) for own in scenes.values()):
             return []
         paths, unfinished = self._paths(scenes, dict.fromkeys(scenes, self.Cs), _TRIAL_SHARE)
-        if unfinished and self._kept.fold:
+        if unfinished and self._kept.tried:
             return []
-        self._kept.fold = paths
+        self._kept.tried = paths
         return [
             Trial(
                 {name: {"C": C} for name in paths},
@@ -112,15 +114,19 @@ class SubwindowLearner:
 
     def finish(self, settings: Mapping[str, Setting] | None) -> SubwindowModel:
         chosen = {name: settings[name]["C"] if settings else self.fallback for name in self.spaces}
-        paths = fold = self._kept.fold or {}
-        if not (fold and self.pace.out_of_time(_TRIAL_SHARE)):
-            # Smaller values of C are quick, and give the chosen one a warm start.
-            Cs = {name: (*(C for C in self.Cs if last > C), last) for name, last in chosen.items()}
-            paths, unfinished = self._paths(self._scenes(range(len(self.dataset))), Cs, 1.0)
-            paths |= {name: fold[name] for name in unfinished if fold}
-            skipped = sum(len(self.Cs) - len(path) for path in Cs.values())
-            self.progress.advance("Finishing", len(self.dataset) * skipped)
+        paths = self._kept.tried
+        if not (paths and self.pace.out_of_time(_TRIAL_SHARE)):
+            paths = self._on_all_images(chosen)
         return SubwindowModel(self.cache.features, {name: paths[name][C] for name, C in chosen.items()})
+
+    def _on_all_images(self, chosen: Mapping[str, float]) -> Paths:
+        """A class whose turn runs out keeps what it had on the latest fold."""
+        # Smaller values of C are quick, and give the chosen one a warm start.
+        Cs = {name: (*(C for C in self.Cs if last > C), last) for name, last in chosen.items()}
+        paths, unfinished = self._paths(self._scenes(range(len(self.dataset))), Cs, 1.0)
+        skipped = sum(len(self.Cs) - len(path) for path in Cs.values())
+        self.progress.advance("Finishing", len(self.dataset) * skipped)
+        return paths | {name: self._kept.tried[name] for name in unfinished if self._kept.tried}
 
     def _true_boxes(self, name: str) -> list[Array]:
         boxes = [each.xyxy[(each.label == name) & ~each.difficult] for each in self.dataset.boxes]
@@ -153,7 +159,7 @@ class SubwindowLearner:
         order, essential = hurried_order(self.dataset, self.seed)
         for done, _ in enumerate(self.cache.filling(order, self.options.mirror, self.executor), 1):
             self.progress.advance("Describing the images")
-            if max(essential, _LEAST_IMAGES) <= done < len(order) and self.pace.out_of_time(_WORDS_SHARE):
+            if max(essential, LEAST_IMAGES) <= done < len(order) and self.pace.out_of_time(_WORDS_SHARE):
                 return set(order[:done])
         return set(order)
 
@@ -174,29 +180,36 @@ class SubwindowLearner:
             return dict.fromkeys(self.spaces, kernel)
         levels = pyramid_levels(1 if options.kernel == "linear" else options.levels)
 
-        def shown(scene: Scene) -> tuple[Array, Array]:
+        def cells(scene: Scene) -> tuple[Array, Array]:
             return merge_cells(words_of(self.cache.features, scene.source), scene.steps), scene.objects
 
         here = local_threads(self.executor)
         return {
-            name: LinearKernel(
-                codebook.words, levels, here.map(shown, (each for each in own if len(each.objects)))
-            )
+            name: LinearKernel(codebook.words, levels, here.map(cells, self._with_objects(own)))
             for name, own in self._scenes(range(len(self.dataset))).items()
         }
+
+    def _with_objects(self, scenes: Sequence[Scene]) -> Iterator[Scene]:
+        """Those whose words are not kept come only while there is time to describe them."""
+        for number, scene in enumerate(each for each in scenes if len(each.objects)):
+            optional = number >= LEAST_IMAGES and isinstance(scene.source, Undescribed)
+            if not (optional and self.pace.out_of_time(_WORDS_SHARE)):
+                yield scene
 
     def _paths(
         self, scenes: Mapping[str, Sequence[Scene]], Cs: Mapping[str, tuple[float, ...]], share: float
     ) -> tuple[Paths, list[str]]:
         """Also the classes whose turn ran out. They divide the time up to ``share`` of the limit by their examples."""
         examples = {name: sum(len(scene.objects) + 1 for scene in own) for name, own in scenes.items()}
-        paths, unfinished, trained = {}, [], self._kept.trained
+        paths, unfinished, trained, kernels = {}, [], self._kept.trained, self._kernels
         for name, own in scenes.items():
-            late = self.pace.turn(examples[name] / sum(examples.values()), share)
+            turn = self.pace.turn(examples[name] / sum(examples.values()), share)
             key = name, tuple(scene.image for scene in own if not scene.mirrored), Cs[name]
             if key not in trained:
-                trained[key] = dict(zip(Cs[name], self._train(name, own, Cs[name], late), strict=True))
-                if late():
+                trained[key] = dict(
+                    zip(Cs[name], self._train(name, kernels[name], own, Cs[name], turn), strict=True)
+                )
+                if turn.cut_short:
                     unfinished.append(name)
                 self.pace.save_point()
             paths[name] = trained[key]
@@ -204,11 +217,11 @@ class SubwindowLearner:
         return paths, unfinished
 
     def _train(
-        self, name: str, scenes: Sequence[Scene], Cs: Sequence[float], late: Callable[[], bool]
+        self, name: str, kernel: Kernel, scenes: Sequence[Scene], Cs: Sequence[float], turn: Turn
     ) -> Iterator[Locator]:
         space, features = self.spaces[name], self.cache.features
-        problem = BoxProblem(features, self._kernels[name], space.limits(self.zoom))
-        task = Task(scenes, problem, self.memory // 2, self.seed, self.executor, out_of_time=late)
+        problem = BoxProblem(features, kernel, space.limits(self.zoom))
+        task = Task(scenes, problem, self.memory // 2, self.seed, self.executor, out_of_time=turn.out_of_time)
         steps_left = images = float(sum(not scene.mirrored for scene in scenes))
 
         def advance(share: float) -> None:
@@ -221,16 +234,16 @@ class SubwindowLearner:
         else:
             path = train_binary(task, Cs, partial(sample_at_random, problem.limits, self.seed))
         for C, fit in zip(Cs, path, strict=True):
-            if not (fit.converged or late()):
+            if not (fit.converged or turn.cut_short):
                 self.progress.note(f"{name}: with C {C:g}, training stopped short of the optimum")
             locator = Locator(space, fit.scorer)
-            if self.options.rerank and not late():
+            if self.options.rerank and not turn.out_of_time():
                 chi2 = AdditiveKernel(features.codebook, chi2=True, tree=False)
                 ranking = replace(task, problem=replace(problem, kernel=chi2))
                 [ranker] = train_binary(
                     ranking, [_RANKER_C], partial(sample_detections, locator, problem.limits)
                 )
-                locator = locator if late() else Locator(space, fit.scorer, ranker.scorer)
+                locator = locator if turn.cut_short else Locator(space, fit.scorer, ranker.scorer)
             advance(1)
             steps_left = images
             yield locator

@@ -82,7 +82,8 @@ def train_structured(
     items = [
         (key, examples[key]) for key in np.random.default_rng(task.seed).permutation(len(examples)).tolist()
     ]
-    kernel = task.problem.kernel
+    essential = np.flatnonzero([example.has_object for _, example in items])[:_LEAST_BATCH][-1]
+    kernel, searched = task.problem.kernel, 0
     working_set = kernel.working_set(task.capacity, task.seed)
 
     def oracle(cost: float, _: list[Array]) -> Callable[[tuple[int, Example]], list[list[Any]]]:
@@ -90,8 +91,13 @@ def train_structured(
         slacks[working_set.keys] = working_set.slacks
         return partial(_search, task.problem, kernel.scorer(working_set), slacks, cost)
 
+    def count() -> None:
+        nonlocal searched
+        searched += 1
+
     def enough() -> bool:
-        return working_set.epochs > 0 and task.out_of_time()
+        """However late it is, the weights must have met some objects, or they would find none."""
+        return searched > essential and task.out_of_time()
 
     for previous, C in zip([Cs[0], *Cs], Cs, strict=False):
         working_set.scale_costs(C / previous)
@@ -105,6 +111,7 @@ def train_structured(
                 tol=task.tolerance(C, working_set.dual),
                 max_epochs=_EPOCHS,
                 executor=task.executor,
+                on_item=count,
                 stop=enough,
             )
             if converged or enough():

@@ -13,12 +13,13 @@ from hingebox.features.descriptors import STEP
 from hingebox.features.network.backbone import Backbone
 from hingebox.features.words import Describer, NetworkDescriber, WordFeatures
 from hingebox.methods.network import learn_cells
+from hingebox.methods.pace import LEAST_IMAGES
 from hingebox.methods.subwindow.options import ZOOMS, SubwindowOptions
 from hingebox.parallel import Executor
 
 _OBJECT_PIXELS = 128
 _MOST_ZOOM = 3
-_LEAST_IMAGES, _CODEBOOK_IMAGES = 8, 200
+_CODEBOOK_IMAGES = 200
 _NETWORK_CHANNELS = 64
 _DESCRIPTORS_A_WORD = 150
 _MOST_DESCRIPTORS = 400_000
@@ -43,7 +44,7 @@ def learn_features(
     samples, items = [], ((image, dataset[image]) for image in images)
     for sample in executor.map(partial(_sample, describer, share, seed), items):
         samples.append(sample)
-        if _LEAST_IMAGES <= len(samples) < len(images) and len(sample) and out_of_time():
+        if LEAST_IMAGES <= len(samples) < len(images) and len(sample) and out_of_time():
             break
     descriptors = np.concatenate(samples)
     if not len(descriptors):

@@ -39,7 +39,7 @@ class WordCache:
     def filling(self, images: Sequence[int], mirror: bool, executor: Executor) -> Iterator[int]:
         """Describe the images while there is room, and yield each. With ``mirror``, those with objects both ways."""
         sources = (
-            [self.source(image, mirrored) for mirrored in sides_of(self.dataset.boxes[image], mirror)]
+            [self.source(image, mirrored) for mirrored in mirrorings(self.dataset.boxes[image], mirror)]
             for image in images
         )
         for image, described in zip(
@@ -50,7 +50,7 @@ class WordCache:
             yield image
 
 
-def sides_of(boxes: Boxes, mirror: bool) -> tuple[bool, ...]:
+def mirrorings(boxes: Boxes, mirror: bool) -> tuple[bool, ...]:
     """Whether each view of an image is mirrored. Only an image that shows an object is worth a second."""
     return (False, True) if mirror and not boxes.difficult.all() else (False,)
 
