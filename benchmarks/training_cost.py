@@ -58,7 +58,8 @@ def ffld2(arguments: argparse.Namespace) -> None:
         for part in ("Annotations", "JPEGImages"):
             (folder / part).symlink_to(arguments.data.resolve() / part)
         seconds = run_ffld2(arguments, "train", train, folder, "--seed", "0")
-        run_ffld2(arguments, "test", test, folder, "--threshold", "-1.1", "--result", "found.txt")
+        # Without the space, its parser takes a negative number for an option.
+        run_ffld2(arguments, "test", test, folder, "--threshold", " -1.1", "--result", "found.txt")
         rows = np.loadtxt(folder / "found.txt", usecols=range(6), ndmin=2)
     own = [rows[rows[:, 0] == int(Path(image).stem)] for image in test.images]
     found = [hb.Boxes(each[:, 2:] - (1, 1, 0, 0), arguments.name, each[:, 1]) for each in own]
