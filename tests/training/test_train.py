@@ -4,7 +4,8 @@ from scenes import Notes, scenes
 
 import hingebox as hb
 from hingebox.boxes import iou
-from hingebox.methods.star import views
+from hingebox.methods.star import learner, views
+from hingebox.training.validation import Validation
 
 QUICK = {"method": "rigid", "val": False}
 
@@ -215,3 +216,16 @@ def test_faces_from_four_photos(shared_data):
         hb.read_dataset(shared_data / f"dlib_faces/{name}.xml") for name in ("training", "testing")
     )
     assert hb.evaluate(hb.train(train), test).ap50 >= 0.95
+
+
+def test_a_large_set_is_validated_with_its_first_setting_alone(monkeypatch):
+    tried, adding = [], Validation.adding
+    monkeypatch.setattr(
+        Validation, "adding", lambda self, trials, *rest: tried.append(trials) or adding(self, trials, *rest)
+    )
+    data = scenes(3)
+    for large in (3, 2):
+        monkeypatch.setattr(learner, "LARGE_SET", large)
+        detector = hb.train(data, method="rigid", val=data[:1])
+    assert list(map(len, tried)) == [5, 1]
+    assert tried[1][0].model.most_hits is not None and detector.model.most_hits is None

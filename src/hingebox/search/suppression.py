@@ -107,3 +107,9 @@ def _suppress(
                 for x in range(bins[row, 0], bins[row, 2] + 1):
                     entries[filed, 0], entries[filed, 1], heads[y, x] = row, heads[y, x], filed
                     filed += 1
+
+
+def best_of(indices: Array, scores: Array, count: int) -> Array:
+    return (
+        indices if len(indices) <= count else indices[np.argpartition(-scores.flat[indices], count)[:count]]
+    )

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -85,3 +87,16 @@ def test_a_mirrored_image_gets_the_mirrored_scores():
             scores[np.ix_(*(np.isfinite(scores).any(axis) for axis in (1, 0)))] for scores in (first, second)
         )
         np.testing.assert_allclose(first, second[:, ::-1], atol=1e-3)
+
+
+def test_a_limit_on_hits_keeps_each_class_best():
+    random = np.random.default_rng(0)
+    (model, _, _), pixels, most = random_model(random), random_image(random), np.array([3, 7])
+    whole, limited = (
+        each.search(pixels, [-np.inf] * 2, model.size_ranges, SERIAL)
+        for each in (model, replace(model, most_hits=most))
+    )
+    for name, count in zip(model.classes, most, strict=True):
+        scores = np.sort(whole.score[whole.label == name])
+        assert len(scores) > count
+        np.testing.assert_array_equal(np.sort(limited.score[limited.label == name]), scores[-count:])

@@ -6,11 +6,12 @@ from hashlib import blake2b
 import numpy as np
 
 from hingebox.boxes import Array
-from hingebox.methods.star.objective import Objective, Rows, best_of, distinct
+from hingebox.methods.star.objective import Objective, Rows, distinct
 from hingebox.methods.star.overlaps import wrong_peaks
 from hingebox.methods.star.template import Template, Vector
 from hingebox.methods.star.views import View
 from hingebox.methods.star.windows import Windows
+from hingebox.search.suppression import best_of
 from hingebox.svm.dense import Constraints
 
 _MOST_PER_VIEW = 24

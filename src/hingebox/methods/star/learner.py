@@ -1,7 +1,7 @@
 """The learner of the star methods: it follows a run's steps while time lasts."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, groupby, islice
 
 import numpy as np
@@ -21,7 +21,7 @@ from hingebox.methods.star.objective import Objective
 from hingebox.methods.star.options import RigidOptions
 from hingebox.methods.star.plan import Plan
 from hingebox.methods.star.run import Run, Step
-from hingebox.methods.star.schedule import finishing_round
+from hingebox.methods.star.schedule import LARGE_SET, finishing_round
 from hingebox.methods.star.structured import StructuredObjective
 from hingebox.methods.star.template import COLOUR_WEIGHT, Template
 from hingebox.methods.star.view_reader import ViewReader
@@ -88,12 +88,15 @@ class StarLearner:
         best = self._follow(run, chain(run.training(), run.trying(settings)), _SHARE_BEFORE_VALIDATION)
         if best is None:
             self._kept.earlier = run.best
-            return run.trials
-        self._unfinished = self._kept.earlier or best
-        return [] if self._kept.earlier else [Trial(settings[0], best)]
+            trials = run.trials
+        else:
+            self._unfinished = self._kept.earlier or best
+            trials = [] if self._kept.earlier else [(settings[0], best)]
+        return [Trial(each, replace(model, most_hits=self._plan.most_hits)) for each, model in trials]
 
     def finish(self, settings: Mapping[str, Setting] | None) -> StarModel:
         model = self._finished(settings)
+        self._kept.run = None  # what follows needs the caches' memory
         if self._network:
             self._network.remember(None)
         return model
@@ -136,8 +139,12 @@ class StarLearner:
     def _settings(self) -> list[dict[str, Setting]]:
         colour = COLOUR_WEIGHT * self._plan.blank.spec.features.colour
         choices = [(1.0, colour)]
-        choices += [(factor, colour) for factor in (1 / _C_STEP, _C_STEP) if self._options.C is None]
-        choices += [(1.0, weight) for weight in _OTHER_COLOUR_WEIGHTS if colour and not self._options.colour]
+        # A large set's cache holds only what is hard under the first setting, so another would just fit it badly.
+        if len(self._plan.views) <= LARGE_SET:
+            choices += [(factor, colour) for factor in (1 / _C_STEP, _C_STEP) if self._options.C is None]
+            choices += [
+                (1.0, weight) for weight in _OTHER_COLOUR_WEIGHTS if colour and not self._options.colour
+            ]
         return [
             {
                 name: {"C": factor * self._plan.first_c(label), "colour weight": weight}

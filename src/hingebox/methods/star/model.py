@@ -24,6 +24,7 @@ from hingebox.methods.star.scan import COMPONENT, LEVEL, ROW, Scanner
 from hingebox.methods.star.state import check_density, decode, encode
 from hingebox.methods.star.tiling import Piece, pieces, reach, tiles_at_once
 from hingebox.parallel import SERIAL, Executor, Threads
+from hingebox.search.suppression import best_of
 
 MOST_ENLARGING_OCTAVES = 3
 """No size range makes a cell narrower than one pixel."""
@@ -51,6 +52,8 @@ class StarModel:
     """The cascade's thresholds, if they were learned from real images; see `Cascade`."""
     cascaded: bool = False
     """Whether to search with the cascade. `quicker` sets it, and it is not saved."""
+    most_hits: Array | None = None
+    """How many of each class's best positions a piece of an image gives. Only validation sets it."""
 
     @property
     def angles(self) -> list[float]:
@@ -189,7 +192,14 @@ class StarModel:
             hits += [
                 hit for chain in executor.map(search_chain, scanner.chains(pyramid, levels)) for hit in chain
             ]
-        return [np.concatenate(column) for column in zip(*hits, strict=True)]
+        columns = [np.concatenate(column) for column in zip(*hits, strict=True)]
+        if self.most_hits is None:
+            return columns
+        labels = scanner.labels[columns[0][:, COMPONENT]]
+        best = [
+            best_of(np.flatnonzero(labels == k), columns[1], most) for k, most in enumerate(self.most_hits)
+        ]
+        return [column[np.sort(np.concatenate(best))] for column in columns]
 
     def _boxes(self, frame: Frame, positions: Array, scores: Array, placed: Array) -> Boxes:
         scanner, component = self.scanner, positions[:, COMPONENT]

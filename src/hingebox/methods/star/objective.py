@@ -81,12 +81,6 @@ class Objective(ABC):
         """Constraints from this class's ``rows`` of the candidates; ``vector(row)`` is a candidate's ψ."""
 
 
-def best_of(indices: Array, scores: Array, count: int) -> Array:
-    return (
-        indices if len(indices) <= count else indices[np.argpartition(-scores.flat[indices], count)[:count]]
-    )
-
-
 def distinct(found: Windows, rows: Array, count: int) -> Array:
     """The best ``count`` of ``rows`` that are not near copies of a better one."""
     rows = rows[np.argsort(-found.scores[rows], kind="stable")]

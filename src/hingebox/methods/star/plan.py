@@ -35,6 +35,7 @@ _LEAST_STIFFNESS = (0.02, 0.002)
 _NEGATIVE_OVERLAP = (0.45, 0.3)
 """For most classes, and for one with plenty of objects that stand apart."""
 _BASE_NEED = 300
+_VALIDATED_HITS, _HITS_AN_OBJECT = 40_000, 200
 _COST = 0.12
 """Of a slack, were there one object. Parts, with a longer ψ, take less; structured training, with few slacks, more."""
 
@@ -116,6 +117,12 @@ class Plan:
 
     def rounds(self, views: int) -> list[list[int]]:
         return rounds(views, bool(self.parts), self.options.rotations)
+
+    @property
+    def most_hits(self) -> Array:
+        """Positions that validation takes of each class. Near its floor, a weak model has hundreds of thousands."""
+        crowds = np.array([np.bincount(own["image"]).max() for own in self._by_class])
+        return _VALIDATED_HITS // len(crowds) + _HITS_AN_OBJECT * crowds
 
     def share_of_examples(self, label: int) -> float:
         """Support vectors grow with a class's objects, from a base that any class needs."""

@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from hingebox.boxes import Array
-from hingebox.methods.model import Setting, Trial
+from hingebox.methods.model import Setting
 from hingebox.methods.star.fit import FIRST_BATCH, Fit
 from hingebox.methods.star.model import StarModel
 from hingebox.methods.star.objective import Objective
@@ -32,7 +32,7 @@ class Run:
         self.done = 0
         self.best: StarModel | None = None
         """The model after the last whole round."""
-        self.trials: list[Trial] = []
+        self.trials: list[tuple[Mapping[str, Setting], StarModel]] = []
         self._partial = dict.fromkeys(plan.perhaps_partial, plan.options.partial_labels)
         """Classes that are (True) or may be (None) only partly labelled."""
         self._placing: list[Array] = []
@@ -114,7 +114,7 @@ class Run:
 
     def _try(self, settings: Mapping[str, Setting]) -> None:
         self._apply(settings, self._boost)
-        self.trials.append(Trial(settings, self.fit.model()))
+        self.trials.append((settings, self.fit.model()))
 
     def _settle(self, settings: Mapping[str, Setting]) -> None:
         self._apply(settings, 1.0)

@@ -10,6 +10,8 @@ _VIEWS_PER_ROUND = 48
 _LARGEST_BATCH = 256
 _OBJECTS_PER_BATCH = 1024
 _VIEWS_TO_FINISH = 400
+LARGE_SET = 800
+"""Views. More are only sampled by the last round."""
 
 
 def rounds(views: int, parts: bool, rotations: bool) -> list[list[int]]:
@@ -19,9 +21,9 @@ def rounds(views: int, parts: bool, rotations: bool) -> list[list[int]]:
     early = [[some] * _ROOT_ROUNDS, *[[some] * (_PART_ROUNDS - 1)] * parts]
     # Half of a large set teaches as much as all of it, but every view has its turn.
     unmined = turns * views - sum(map(sum, early))
-    last = max(some, unmined, turns * max(views // 2, min(views, 2 * _VIEWS_TO_FINISH)))
+    last = max(some, unmined, turns * max(views // 2, min(views, LARGE_SET)))
     # A long last round is halved, so that objects are placed once more by nearly final weights.
-    ending = [last] if last < 2 * _VIEWS_TO_FINISH else [last // 2, last - last // 2]
+    ending = [last] if last < LARGE_SET else [last // 2, last - last // 2]
     return [*early[:-1], early[-1] + ending]
 
 

@@ -41,7 +41,7 @@ def encode(model: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Array]]:
         fields = vars(component).copy()
         arrays |= {f"{index}.{name}": fields.pop(name).astype(np.float32) for name in _WEIGHTS}
         values["components"].append({name: np.asarray(value).tolist() for name, value in fields.items()})
-    del values["cascaded"]
+    del values["cascaded"], values["most_hits"]
     for name in _OPTIONAL_ARRAYS:
         if (array := values.pop(name)) is not None:
             arrays[name] = array
@@ -64,6 +64,7 @@ def decode(values: Mapping[str, Any], arrays: Mapping[str, Array]) -> dict[str, 
         "spec": spec,
         "roundness": tuple(map(float, values["roundness"])),
         "cascaded": False,
+        "most_hits": None,
         **{name: arrays.get(name) for name in _OPTIONAL_ARRAYS},
     }
     check(model)
