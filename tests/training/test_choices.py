@@ -9,6 +9,7 @@ from hingebox.evaluation.matching import Matches
 from hingebox.training.folds import held_out_folds
 from hingebox.training.overlap_rule import choose_suppression
 from hingebox.training.thresholds import choose_threshold
+from hingebox.training.validation import Validation
 
 
 @given(st.integers(0, 2**31), st.integers(1, 60), st.integers(1, 4))
@@ -36,6 +37,24 @@ def ranked(scores, outcomes, objects):
 def test_the_threshold_falls_midway_in_a_gap():
     scores = np.array([0.8, 0.7, 0.6, -0.6, -0.7, -0.9])
     assert choose_threshold(ranked(scores, scores > 0, 3)) == pytest.approx(0, abs=0.05)
+
+
+def test_the_threshold_keeps_clear_of_a_flood_of_background():
+    random = np.random.default_rng(0)
+    scores = np.concatenate([random.uniform(-1, 0, 2000), random.normal(-1.05, 0.03, 30000)])
+    assert -0.85 < choose_threshold(ranked(scores, np.arange(32000) < 2000, 2000)) < -0.7
+
+
+@pytest.mark.parametrize(("images", "chosen"), [(2, 1), (200, 2)])
+def test_a_narrow_win_counts_only_on_many_images(images, chosen):
+    corners = 10 * np.arange(1000 // images)[:, None] + np.array([0, 0, 8, 8])
+    truth, held = hb.Boxes(corners, "cell"), Validation(["cell"], [])
+    held._truth, held._sizes = [truth] * images, [[6000, 6000]] * images
+    held._settings = [{"cell": {"C": C}} for C in (1, 2)]
+    # The first setting misses one object in fifty.
+    found, seen = truth.replace(score=np.ones(len(truth))), np.arange(1000).reshape(images, -1) % 50 > 0
+    held._found = [[[found[own]], [found]] for own in seen]
+    assert held.choose()["cell"].setting == {"C": chosen}
 
 
 def test_flat_precision_means_partial_labels_and_falling_precision_does_not():

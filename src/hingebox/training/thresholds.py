@@ -79,8 +79,10 @@ def choose_threshold(matches: Matches, share: float = 1.0) -> float:
     false = np.append(false[: 20 * matches.objects], _USUAL_FALSE_ALARM)
     blur = min(_BLUR, 0.5 / np.sqrt(matches.objects))
     trials = np.linspace(LOWEST_FLOOR, true.max(), 200)
+    # However many scores there are, the final model's background lies a little higher or lower than a fold's.
     hits, alarms = (
-        np.array([expit((scores - trial) / blur).sum() for trial in trials]) for scores in (true, false)
+        np.array([expit((scores - trial) / width).sum() for trial in trials])
+        for scores, width in ((true, blur), (false, _BLUR))
     )
     f1 = 2 * np.minimum(hits, share * (hits + alarms)) / (share * (hits + alarms) + matches.objects)
     return float(np.median(trials[f1 >= 0.99 * f1.max()]))

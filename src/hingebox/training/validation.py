@@ -22,6 +22,8 @@ from hingebox.training.thresholds import LOWEST_FLOOR
 
 _RULE_MARGINS = (0.01, 0.0)
 """In mean AP and mean F1."""
+_OBJECTS_AN_IMAGE = 10
+"""The objects of one image fare alike, so more than these are no further evidence for a setting."""
 _OVERLAPS = (0.5, 0.6, 0.7)
 """Averaging AP over these breaks ties towards tighter boxes, and is less noisy than AP50 alone."""
 
@@ -109,7 +111,8 @@ class Validation:
         for name in self.classes:
             matches = [[matcher.voc(name, overlap) for overlap in _OVERLAPS] for matcher in matchers]
             merit = np.nan_to_num([np.mean([average_precision(each) for each in trial]) for trial in matches])
-            merit[0] += 0.15 / np.sqrt(max(matches[0][0].objects, 1))
+            evidence = np.minimum(matchers[0].objects_by_image(name), _OBJECTS_AN_IMAGE).sum()
+            merit[0] += 0.15 / np.sqrt(max(evidence, 1))
             best = int(merit.argmax())
             seen = (
                 (matches[best][0], min(len(self._truth), ENOUGH_IMAGES))
