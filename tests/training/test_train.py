@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scenes import Notes, scenes
@@ -5,6 +7,8 @@ from scenes import Notes, scenes
 import hingebox as hb
 from hingebox.boxes import iou
 from hingebox.methods.star import learner, views
+from hingebox.parallel import SERIAL
+from hingebox.training import outcome
 from hingebox.training.validation import Validation
 
 QUICK = {"method": "rigid", "val": False}
@@ -157,6 +161,16 @@ def test_stated_partial_labels_hold_on_a_few_images():
     data = scenes(3, slots=(3, 2))
     detector = hb.train(data.with_boxes([boxes[::2] for boxes in data.boxes]), partial_labels=True, **QUICK)
     assert hb.evaluate(detector, scenes(6, seed=1)).recall > 0.8
+
+
+def test_one_miss_in_a_small_sample_gets_no_warning(monkeypatch, recwarn):
+    data = scenes(4, slots=(1, 1))
+    blind = replace(hb.train(data, **QUICK), thresholds={"wedge": 99})
+    monkeypatch.setattr(outcome, "_SELF_TEST_IMAGES", 1)
+    outcome.warn_if_blind(blind, data, SERIAL)
+    assert not recwarn
+    with pytest.warns(hb.HingeboxWarning, match="0 of 1"):
+        outcome.warn_if_blind(blind, data[:1], SERIAL)
 
 
 def test_labels_that_miss_their_objects_get_a_warning():

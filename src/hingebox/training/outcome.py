@@ -24,9 +24,10 @@ from hingebox.training.thresholds import (
     fallback_threshold,
     threshold_for,
 )
+from hingebox.training.usable import object_counts
 from hingebox.training.validation import Choice
 
-_SELF_TEST_IMAGES = 8
+_SELF_TEST_IMAGES, _LEAST_TESTED = 8, 3
 _POOR_AP = 0.7
 
 
@@ -119,8 +120,12 @@ def warn_if_blind(detector: Detector, data: Dataset, executor: Executor) -> None
 
     matcher = Matcher(list(executor.map(detect, range(len(sample)))), sample.boxes)
     counts = {name: (counts_at(m := matcher.voc(name), -np.inf)[0], m.objects) for name in detector.classes}
+    # Of a class that the sample barely shows, a miss says nothing.
+    telling = dict(zip(data.classes, np.minimum(object_counts(data).sum(axis=0), _LEAST_TESTED), strict=True))
     if blind := [
-        f"{name} ({found} of {total})" for name, (found, total) in counts.items() if found < 0.3 * total
+        f"{name} ({found} of {total})"
+        for name, (found, total) in counts.items()
+        if found < 0.3 * total and total >= telling[name]
     ]:
         warn(
             f"The model finds few of its own training objects: {some_of(blind)}. Check that the boxes lie on the "
