@@ -40,10 +40,15 @@ class PyramidSpec:
 
 
 class Pyramid:
-    """The levels of one image. ``halvings`` shrinks it first, when no level needs its full detail."""
+    """The levels of one image. ``halvings`` shrinks it first, when no level needs its full detail.
 
-    def __init__(self, pixels: Array, spec: PyramidSpec, halvings: int = 0) -> None:
-        self._measure(pixels.shape, spec, halvings)
+    With ``stretched_to``, a width and height, they are those of the image at that size, for no further resizing.
+    """
+
+    def __init__(
+        self, pixels: Array, spec: PyramidSpec, halvings: int = 0, stretched_to: tuple[int, int] | None = None
+    ) -> None:
+        self._measure(stretched_to[::-1] if stretched_to else pixels.shape, spec, halvings)
         self._source = resize(pixels, *self._shape(0.5**halvings)) if self._halvings else pixels
 
     def _measure(self, shape: tuple[int, ...], spec: PyramidSpec, halvings: int) -> None:

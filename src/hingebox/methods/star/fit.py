@@ -10,7 +10,7 @@ import numpy as np
 from hingebox.boxes import Array, Boxes
 from hingebox.methods.star import box_prediction
 from hingebox.methods.star.initialise import add_parts, face_one_way
-from hingebox.methods.star.jobs import Visit, find_violators, place_objects, warp_objects
+from hingebox.methods.star.jobs import Visit, find_violators, place_copies, place_objects, warp_objects
 from hingebox.methods.star.model import StarModel
 from hingebox.methods.star.objective import Objective
 from hingebox.methods.star.template import Template, Variant, Vector
@@ -146,6 +146,16 @@ class Fit:
                 elif key not in self.unfitted:
                     self.unfitted.add(key)
                     self.objectives[label].set_aside(key)
+        self.for_each_class(lambda objective: objective.set_truths(truths[objective.template.label]))
+
+    def add_copies(self, views: Sequence[View], weights: Sequence[Array], enough: float) -> None:
+        """Learn from stretched copies of these views' objects too. They stay where ``weights`` place them."""
+        truths: list[dict[int, Vector]] = [{} for _ in self.objectives]
+        counts, seed = [each.copies for each in self.objectives], int(self._random.integers(1 << 32))
+        place = partial(place_copies, self.searcher(weights, views), enough, counts, seed)
+        for placed in self._tools.executor.map(place, views):
+            for label, key, vector in placed:
+                truths[label][key] = vector
         self.for_each_class(lambda objective: objective.set_truths(truths[objective.template.label]))
 
     def mine(self, views: Sequence[View], wary: Sequence[int] = ()) -> None:

@@ -36,8 +36,9 @@ class HingeObjective(Objective):
         rows = Rows()
         for key, vector in truths.items():
             rows.add(key, vector)
-        # A labelled object also stands for the unlabelled ones.
-        self.working_set.replace(*rows.batches(self.cost * _OBJECT_WEIGHT / self.labelled_share))
+        # A labelled object also stands for the unlabelled ones. A copy tells less than a new object would.
+        weight = _OBJECT_WEIGHT / self.labelled_share / (1 + self.copies) ** 0.5
+        self.working_set.replace(*rows.batches(self.cost * weight))
 
     def picker(self, view: View, weights: Array) -> Callable[[Array, Array], Array]:
         count = self._quota(view)

@@ -8,6 +8,7 @@ import numpy as np
 
 from hingebox.boxes import Array
 from hingebox.methods.star import box_prediction
+from hingebox.methods.star.copies import stretched_copies
 from hingebox.methods.star.initialise import nearest_aspect, warped_cells
 from hingebox.methods.star.objective import Objective
 from hingebox.methods.star.scan import COMPONENT
@@ -79,6 +80,22 @@ def place_objects(
             components, truths = best["position"][fits, 1, COMPONENT], crop.objects["box"][fits]
             examples.append(box_prediction.examples(components, *layout, truths, frame.width, frame.height))
     return placed, examples
+
+
+def place_copies(
+    searcher: Searcher, enough: float, counts: Sequence[int], seed: int, view: View
+) -> list[tuple[int, int, Vector]]:
+    """The label, key and best window of each stretched copy of the view's objects that some window fits."""
+    random, placed = np.random.default_rng([seed, view.number]), []
+    for crop in around_targets(view):
+        for copy in stretched_copies(crop, counts, searcher.model.spec.levels_per_octave, random):
+            best, windows = searcher.placements(copy, (enough,))
+            placed += [
+                (int(each["label"]), int(each["key"]), searcher.vector(windows[row, 0]))
+                for row, each in enumerate(copy.objects)
+                if best["fit"][row, 0] >= LEAST_FIT
+            ]
+    return placed
 
 
 def find_violators(

@@ -28,6 +28,8 @@ class Objective(ABC):
     def __init__(self, template: Template, cost: float, capacity: int, seed: int) -> None:
         self.template, self.cost = template, cost
         self.labelled_share = 1.0
+        self.copies = 0
+        """Of each object, among the truths."""
         self.restraints = np.ones(len(template.aspects))
         self.store = DenseStore(template.layout, self.entry)
         self.store.spills_above = capacity

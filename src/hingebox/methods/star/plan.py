@@ -11,6 +11,7 @@ from hingebox.evaluation.label_share import CROWDED
 from hingebox.features.hog import Hog
 from hingebox.features.network.templates import NetworkFeatures
 from hingebox.features.pyramid import PyramidSpec
+from hingebox.methods.star.copies import copy_count
 from hingebox.methods.star.design import PLENTY, design, part_count
 from hingebox.methods.star.model import StarModel
 from hingebox.methods.star.options import PartsOptions, RigidOptions, TruncationOptions
@@ -115,6 +116,12 @@ class Plan:
         own = self._by_class[label]
         return _NEGATIVE_OVERLAP[len(own) >= PLENTY and not _is_crowded(own)]
 
+    def copies(self, label: int) -> int:
+        """Stretched copies of each object. Roots alone gain nothing from them; networks and angles are too slow."""
+        options, on_hog = self.options, isinstance(self.blank.spec.features, Hog)
+        wanted = self.parts and on_hog and not (options.rotations or options.structured)
+        return copy_count(len(self._by_class[label])) if wanted else 0
+
     def rounds(self, views: int) -> list[list[int]]:
         return rounds(views, bool(self.parts), self.options.rotations)
 
@@ -126,7 +133,7 @@ class Plan:
 
     def share_of_examples(self, label: int) -> float:
         """Support vectors grow with a class's objects, from a base that any class needs."""
-        needs = [len(own) + _BASE_NEED for own in self._by_class]
+        needs = [len(own) * (1 + self.copies(k)) + _BASE_NEED for k, own in enumerate(self._by_class)]
         return needs[label] / sum(needs)
 
     def shares_of_c(self, label: int) -> int:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from hingebox.boxes import Array
 from hingebox.methods.model import Setting
+from hingebox.methods.star.copies import MOST_COPIES
 from hingebox.methods.star.fit import FIRST_BATCH, Fit
 from hingebox.methods.star.model import StarModel
 from hingebox.methods.star.objective import Objective
@@ -44,7 +45,8 @@ class Run:
 
     def training(self) -> Iterator[Step]:
         count, turn = len(self.first_views), 0
-        for stage, rounds in enumerate(self._plan.rounds(count)):
+        stages = self._plan.rounds(count)
+        for stage, rounds in enumerate(stages):
             activity = "Training parts" if stage else "Training roots"
             if stage:
                 yield Step(activity, self._grow_parts)
@@ -52,7 +54,8 @@ class Run:
                 if number:
                     yield Step(activity, self._balance)
                 if stage or number:
-                    yield from self._relabelling(activity, self.first_views)
+                    last = (stage, number) == (len(stages) - 1, len(rounds) - 1)
+                    yield from self._relabelling(activity, self.first_views, copied=count * last)
                 else:
                     yield Step(activity, lambda: self.fit.start(self._views), sound=True)
                 # Crowded classes are looked at before hard negatives can mislead them, and once more after,
@@ -74,7 +77,7 @@ class Run:
         activity, numbers = "Training on all images", [view.number for view in unseen] + self.first_views
         yield Step(activity, partial(self._settle, settings), sound=True)
         yield Step(activity, partial(self._take_in, unseen))
-        yield from self._relabelling(activity, numbers)
+        yield from self._relabelling(activity, numbers, copied=len(unseen))
         views = finishing_round(self._plan.rounds(len(numbers))[-1][-1], len(unseen))
         for batch in mining_batches(views, len(self.first_views)):
             yield Step(activity, partial(self._mine, [index % len(numbers) for index in batch]), sound=True)
@@ -82,10 +85,16 @@ class Run:
     def polishing(self) -> Iterator[Step]:
         yield Step("Training", partial(self.fit.solve, _FINAL_TOLERANCE), sound=True)
 
-    def _relabelling(self, activity: str, numbers: Sequence[int]) -> Iterator[Step]:
+    def _relabelling(self, activity: str, numbers: Sequence[int], copied: int) -> Iterator[Step]:
+        """The objects of the first ``copied`` views also get their stretched copies."""
+        views = [self._plan.views[number] for number in numbers]
         yield Step(activity, self._freeze)
-        for batch in relabelling_batches([self._plan.views[number] for number in numbers]):
+        if copied:
+            yield Step(activity, self._make_way_for_copies)
+        for batch in relabelling_batches(views):
             yield Step(activity, partial(self._relabel, batch))
+        for batch in relabelling_batches(views[:copied], MOST_COPIES):
+            yield Step(activity, partial(self._add_copies, batch))
         yield Step(activity, self._solve)
 
     def _balance(self) -> None:
@@ -97,6 +106,16 @@ class Run:
 
     def _relabel(self, batch: range) -> None:
         self.fit.relabel(self._views[batch.start : batch.stop], self._placing, self._plan.enough_overlap)
+
+    def _make_way_for_copies(self) -> None:
+        for label, objective in enumerate(self.fit.objectives):
+            objective.copies = self._plan.copies(label)
+
+    def _add_copies(self, batch: range) -> None:
+        if any(objective.copies for objective in self.fit.objectives):
+            self.fit.add_copies(
+                self._views[batch.start : batch.stop], self._placing, self._plan.enough_overlap
+            )
 
     def _solve(self) -> None:
         if not self.fit.given:

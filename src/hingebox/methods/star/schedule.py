@@ -41,10 +41,10 @@ def mining_batches(count: int, mined: int) -> Iterator[range]:
         first += size
 
 
-def relabelling_batches(views: Sequence[View]) -> Iterator[range]:
+def relabelling_batches(views: Sequence[View], copies: int = 1) -> Iterator[range]:
     first = objects = 0
     for index, view in enumerate(views):
-        objects += view.objects["target"].sum()
+        objects += copies * view.objects["target"].sum()
         if objects >= _OBJECTS_PER_BATCH or index == len(views) - 1:
             yield range(first, index + 1)
             first, objects = index + 1, 0

@@ -53,4 +53,4 @@ class ViewReader:
         return region_of(image[:, ::-1] if view.mirrored else image, view.region)
 
     def pyramid(self, view: View, frame: Frame, halvings: int) -> Pyramid:
-        return Pyramid(frame.canvas(self.pixels(view)), self._spec, halvings)
+        return Pyramid(frame.canvas(self.pixels(view)), self._spec, halvings, view.stretched_to)

@@ -52,10 +52,13 @@ class View:
     is_tile: bool = False
     mirrored: bool = False
     """Of the flipped image, for features that cannot mirror a template."""
+    stretched_to: tuple[int, int] | None = None
+    """The width and height at which the region is scanned. Its objects are then in those pixels."""
 
     def frame(self, angle: float = 0.0) -> Frame:
         x0, y0, x1, y1 = self.region
-        return Frame(x1 - x0, y1 - y0, angle)
+        width, height = self.stretched_to or (x1 - x0, y1 - y0)
+        return Frame(width, height, angle)
 
     def within(self, region: Region, objects: Array) -> "View":
         x0, y0, x1, y1 = np.add(region, self.region[:2] * 2).tolist()
