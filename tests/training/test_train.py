@@ -173,6 +173,14 @@ def test_one_miss_in_a_small_sample_gets_no_warning(monkeypatch, recwarn):
         outcome.warn_if_blind(blind, data[:1], SERIAL)
 
 
+def test_one_hit_in_four_gets_no_warning(recwarn):
+    data = scenes(4, slots=(1, 1))
+    detector = hb.train(data, **QUICK)
+    second, first = sorted(detector.detect(image).score[0] for image in data.images)[-2:]
+    outcome.warn_if_blind(replace(detector, thresholds={"wedge": (first + second) / 2}), data, SERIAL)
+    assert not recwarn
+
+
 def test_labels_that_miss_their_objects_get_a_warning():
     data, random = scenes(40, slots=(3, 2)), np.random.default_rng(0)
     corners = random.uniform(0, 110, (40, 2))

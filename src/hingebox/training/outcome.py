@@ -120,12 +120,12 @@ def warn_if_blind(detector: Detector, data: Dataset, executor: Executor) -> None
 
     matcher = Matcher(list(executor.map(detect, range(len(sample)))), sample.boxes)
     counts = {name: (counts_at(m := matcher.voc(name), -np.inf)[0], m.objects) for name in detector.classes}
-    # Of a class that the sample barely shows, a miss says nothing.
+    # Of a class that the sample barely shows, a miss says nothing; and one more hit may be chance.
     telling = dict(zip(data.classes, np.minimum(object_counts(data).sum(axis=0), _LEAST_TESTED), strict=True))
     if blind := [
         f"{name} ({found} of {total})"
         for name, (found, total) in counts.items()
-        if found < 0.3 * total and total >= telling[name]
+        if (not found or found + 1 < 0.3 * total) and total >= telling[name]
     ]:
         warn(
             f"The model finds few of its own training objects: {some_of(blind)}. Check that the boxes lie on the "
