@@ -15,7 +15,7 @@ from saved_models import FOLDER, SCENE, saved
 import hingebox as hb
 from hingebox.cli import main
 from hingebox.data import decoding
-from hingebox.data.video import read_frames
+from hingebox.data.video import read_frames, video_comment
 
 PIXELS = np.array(Image.open(SCENE))[:, :144]
 
@@ -23,8 +23,8 @@ PIXELS = np.array(Image.open(SCENE))[:, :144]
 def film(path, frames, codec="mpeg4", times=None, prepare=lambda stream: None, **options):
     with av.open(str(path), "w", options=options) as video:
         stream = video.add_stream(codec, 10)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.bit_rate = 2_000_000
+        stream.cctx.height, stream.cctx.width = frames[0].shape[:2]
+        stream.cctx.bit_rate = 2_000_000
         prepare(stream)
         for number, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
@@ -52,7 +52,7 @@ def test_frames_come_in_order_with_their_times(tmp_path, name, codec):
 
 def test_frames_are_as_a_player_shows_them(tmp_path):
     def stretch(stream):
-        stream.codec_context.sample_aspect_ratio = Fraction(2)
+        stream.cctx.sample_aspect_ratio = Fraction(2)
 
     assert next(read_frames(film(tmp_path / "wide.mp4", [PIXELS], prepare=stretch))).pixels.shape == (
         160,
@@ -65,6 +65,15 @@ def test_frames_are_as_a_player_shows_them(tmp_path):
     content[at : at + 20] = np.array([0, 1 << 16, 0, -1 << 16, 0], ">i4").tobytes()
     (tmp_path / "phone.mp4").write_bytes(content)
     assert abs(next(read_frames(tmp_path / "phone.mp4")).pixels - PIXELS.astype(int)).mean() < 8
+
+
+def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
+    path = film(
+        tmp_path / "a.avi", [PIXELS], prepare=lambda each: each.container.metadata.update(comment="cafe")
+    )
+    assert b"cafe" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"cafe", "café".encode("latin-1")))
+    assert len(list(read_frames(path))) == 1 and video_comment(path).startswith("caf")
 
 
 def test_a_video_gives_frames_times_and_a_drawn_video(tmp_path):

@@ -50,7 +50,7 @@ def _opened(path: str | os.PathLike[str]) -> Iterator[Any]:
         # An open file keeps FFmpeg from reading the name as an address.
         with (
             Path(path).open("rb") as file,
-            av.open(file, options=_CONTAINERS, metadata_errors="replace") as video,
+            av.open(file, options=_CONTAINERS) as video,
         ):
             yield video
     except av.FFmpegError as error:
@@ -68,7 +68,7 @@ def read_frames(path: str | os.PathLike[str]) -> Iterator[VideoFrame]:
         if stream is None:
             raise HingeboxError("it has no pictures")
         # Frame threads would hide a decoder's errors, and the cores are busy detecting.
-        stream.thread_count = 1
+        stream.cctx.thread_count = 1
         step, stretch = 1 / float(stream.guessed_rate or 25), float(stream.sample_aspect_ratio or 1)
         number, start, time = -1, None, -step
         for number, frame in enumerate(video.decode(stream)):
@@ -124,8 +124,8 @@ def writing_video(path: Path, comment: str) -> Iterator[Callable[[Array, float],
     with path.open("wb") as file, av.open(file, "w", format="mp4") as video:
         video.metadata["comment"] = comment
         stream = video.add_stream("h264", options={"preset": "veryfast", "crf": "20"})
-        stream.pix_fmt, stream.codec_context.time_base, stream.thread_count = "yuv420p", _TICK, 1
-        stream.codec_context.colorspace = _BT601
+        codec = stream.cctx
+        codec.pix_fmt, codec.time_base, codec.thread_count, codec.colorspace = "yuv420p", _TICK, 1, _BT601
         last = -1
 
         def add(pixels: Array, time: float) -> None:
@@ -134,7 +134,7 @@ def writing_video(path: Path, comment: str) -> Iterator[Callable[[Array, float],
             # Players need even sides.
             even = np.pad(pixels, [(0, height % 2), (0, width % 2), (0, 0)], "edge")
             if last < 0:
-                stream.height, stream.width = even.shape[:2]
+                codec.height, codec.width = even.shape[:2]
             frame = av.VideoFrame.from_ndarray(even, format="rgb24")
             last = max(round(time / _TICK), last + 1)
             frame.pts, frame.time_base = last, _TICK
