@@ -153,7 +153,7 @@ class Fit:
         truths: list[dict[int, Vector]] = [{} for _ in self.objectives]
         counts, seed = [each.copies for each in self.objectives], int(self._random.integers(1 << 32))
         place = partial(place_copies, self.searcher(weights, views), enough, counts, seed)
-        for placed in self._tools.executor.map(place, views):
+        for placed in self._map(place, views):
             for label, key, vector in placed:
                 truths[label][key] = vector
         self.for_each_class(lambda objective: objective.set_truths(truths[objective.template.label]))

@@ -78,10 +78,13 @@ class StarLearner:
         for count in counts or [everything]:
             self._progress.expect(
                 sum(sum(rounds) + len(rounds) * count for rounds in self._plan.rounds(count))
+                + count * self._plan.has_copies
             )
         if folds:
-            last_round = self._plan.rounds(everything)[-1][-1]
-            self._progress.expect(everything + finishing_round(last_round, everything - counts[-1]))
+            last_round, unseen = self._plan.rounds(everything)[-1][-1], everything - counts[-1]
+            self._progress.expect(
+                everything + unseen * self._plan.has_copies + finishing_round(last_round, unseen)
+            )
 
     def trials(self, images: Sequence[int]) -> list[Trial]:
         run, settings = self._run_on(images), self._settings()

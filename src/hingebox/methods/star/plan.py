@@ -120,7 +120,13 @@ class Plan:
         """Stretched copies of each object. Roots alone gain nothing from them; networks and angles are too slow."""
         options, on_hog = self.options, isinstance(self.blank.spec.features, Hog)
         wanted = self.parts and on_hog and not (options.rotations or options.structured)
+        # Copies raise every score, and crops have no surroundings to hold the false ones down.
+        wanted = wanted and not self.objects["crop"].all()
         return copy_count(len(self._by_class[label])) if wanted else 0
+
+    @property
+    def has_copies(self) -> bool:
+        return any(map(self.copies, range(len(self._by_class))))
 
     def rounds(self, views: int) -> list[list[int]]:
         return rounds(views, bool(self.parts), self.options.rotations)

@@ -89,7 +89,7 @@ class Run:
         """The objects of the first ``copied`` views also get their stretched copies."""
         views = [self._plan.views[number] for number in numbers]
         yield Step(activity, self._freeze)
-        if copied:
+        if copied := copied * self._plan.has_copies:
             yield Step(activity, self._make_way_for_copies)
         for batch in relabelling_batches(views):
             yield Step(activity, partial(self._relabel, batch))
@@ -112,10 +112,7 @@ class Run:
             objective.copies = self._plan.copies(label)
 
     def _add_copies(self, batch: range) -> None:
-        if any(objective.copies for objective in self.fit.objectives):
-            self.fit.add_copies(
-                self._views[batch.start : batch.stop], self._placing, self._plan.enough_overlap
-            )
+        self.fit.add_copies(self._views[batch.start : batch.stop], self._placing, self._plan.enough_overlap)
 
     def _solve(self) -> None:
         if not self.fit.given:
