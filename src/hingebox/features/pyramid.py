@@ -42,7 +42,7 @@ class PyramidSpec:
 class Pyramid:
     """The levels of one image. ``halvings`` shrinks it first, when no level needs its full detail.
 
-    With ``stretched_to``, a width and height, they are those of the image at that size, for no further resizing.
+    ``stretched_to``, a width and height, gives the levels that the image would have at that size.
     """
 
     def __init__(

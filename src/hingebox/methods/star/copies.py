@@ -14,7 +14,7 @@ from hingebox.methods.star.views import View
 
 MOST_COPIES = 3
 _ENOUGH_EXAMPLES = 2400
-"""Objects and copies of one class. More cost time and memory, and teach little."""
+"""Objects and copies of one class. This bounds the time and memory that copies take."""
 _MOST_STRETCH = 0.2
 """The log of the change in an object's aspect ratio."""
 _KEYS_A_COPY = 1 << 40
