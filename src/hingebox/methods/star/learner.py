@@ -78,12 +78,12 @@ class StarLearner:
         for count in counts or [everything]:
             self._progress.expect(
                 sum(sum(rounds) + len(rounds) * count for rounds in self._plan.rounds(count))
-                + count * self._plan.has_copies
+                + count * any(self._plan.copies)
             )
         if folds:
             last_round, unseen = self._plan.rounds(everything)[-1][-1], everything - counts[-1]
             self._progress.expect(
-                everything + unseen * self._plan.has_copies + finishing_round(last_round, unseen)
+                everything + unseen * any(self._plan.copies) + finishing_round(last_round, unseen)
             )
 
     def trials(self, images: Sequence[int]) -> list[Trial]:

@@ -84,6 +84,11 @@ class Plan:
                 replace(view, number=view.number + len(self.views), mirrored=True) for view in views
             ]
             self.objects = np.concatenate([self.objects, flipped], dtype=flipped.dtype)
+        # Roots alone gain nothing from copies, and networks and angles are too slow. Copies also raise every
+        # score, and crops have no surroundings to hold the false ones down.
+        unsuited = network or options.rotations or options.structured or self.objects["crop"].all()
+        self.copies = [copy_count(len(own)) if self.parts and not unsuited else 0 for own in self._by_class]
+        """For each class, the stretched copies of each object."""
         self.enough_overlap = _ENOUGH_OVERLAP
         if switches:
             self._switch(switches, seed)
@@ -116,18 +121,6 @@ class Plan:
         own = self._by_class[label]
         return _NEGATIVE_OVERLAP[len(own) >= PLENTY and not _is_crowded(own)]
 
-    def copies(self, label: int) -> int:
-        """Stretched copies of each object. Roots alone gain nothing from them; networks and angles are too slow."""
-        options, on_hog = self.options, isinstance(self.blank.spec.features, Hog)
-        wanted = self.parts and on_hog and not (options.rotations or options.structured)
-        # Copies raise every score, and crops have no surroundings to hold the false ones down.
-        wanted = wanted and not self.objects["crop"].all()
-        return copy_count(len(self._by_class[label])) if wanted else 0
-
-    @property
-    def has_copies(self) -> bool:
-        return any(map(self.copies, range(len(self._by_class))))
-
     def rounds(self, views: int) -> list[list[int]]:
         return rounds(views, bool(self.parts), self.options.rotations)
 
@@ -139,7 +132,7 @@ class Plan:
 
     def share_of_examples(self, label: int) -> float:
         """Support vectors grow with a class's objects, from a base that any class needs."""
-        needs = [len(own) * (1 + self.copies(k)) + _BASE_NEED for k, own in enumerate(self._by_class)]
+        needs = [len(own) * (1 + self.copies[k]) + _BASE_NEED for k, own in enumerate(self._by_class)]
         return needs[label] / sum(needs)
 
     def shares_of_c(self, label: int) -> int:

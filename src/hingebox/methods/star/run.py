@@ -89,11 +89,12 @@ class Run:
         """The objects of the first ``copied`` views also get their stretched copies."""
         views = [self._plan.views[number] for number in numbers]
         yield Step(activity, self._freeze)
-        if copied := copied * self._plan.has_copies:
+        to_copy = views[:copied] if any(self._plan.copies) else []
+        if to_copy:
             yield Step(activity, self._make_way_for_copies)
         for batch in relabelling_batches(views):
             yield Step(activity, partial(self._relabel, batch))
-        for batch in relabelling_batches(views[:copied], MOST_COPIES):
+        for batch in relabelling_batches(to_copy, MOST_COPIES):
             yield Step(activity, partial(self._add_copies, batch))
         yield Step(activity, self._solve)
 
@@ -109,7 +110,7 @@ class Run:
 
     def _make_way_for_copies(self) -> None:
         for label, objective in enumerate(self.fit.objectives):
-            objective.copies = self._plan.copies(label)
+            objective.copies = self._plan.copies[label]
 
     def _add_copies(self, batch: range) -> None:
         self.fit.add_copies(self._views[batch.start : batch.stop], self._placing, self._plan.enough_overlap)
